@@ -1,0 +1,53 @@
+import { bytesOf, type DType } from "./dtype.js";
+
+export type Shape = readonly number[];
+
+export interface TensorType<D extends DType = DType, S extends Shape = Shape> {
+  readonly dtype: D;
+  readonly shape: S;
+}
+
+export function product(values: readonly number[]): number {
+  return values.reduce((a, b) => a * b, 1);
+}
+
+export function sum(values: readonly number[]): number {
+  return values.reduce((a, b) => a + b, 0);
+}
+
+export function range(count: number, start = 0): number[] {
+  return Array.from({ length: count }, (_, i) => start + i);
+}
+
+export function ceilDiv(a: number, b: number): number {
+  return Math.ceil(a / b);
+}
+
+export function roundUp(a: number, multiple: number): number {
+  return ceilDiv(a, multiple) * multiple;
+}
+
+export function sameShape(a: Shape, b: Shape): boolean {
+  return a.length === b.length && a.every((size, i) => size === b[i]);
+}
+
+export function sameType(a: TensorType, b: TensorType): boolean {
+  return a.dtype === b.dtype && sameShape(a.shape, b.shape);
+}
+
+/** Row-major strides, in elements. */
+export function stridesOf(shape: Shape): number[] {
+  return shape.map((_, axis) => product(shape.slice(axis + 1)));
+}
+
+export function sizeBytes(type: TensorType): number {
+  return product(type.shape) * bytesOf(type.dtype);
+}
+
+export function showShape(shape: Shape): string {
+  return `[${shape.join(", ")}]`;
+}
+
+export function showType(type: TensorType): string {
+  return `${type.dtype}${showShape(type.shape)}`;
+}

@@ -1,0 +1,82 @@
+import type { FloatType } from "../base/dtype.js";
+import type { Graph, Mapping, OutputMode, PlanOptions, ReplicaGroups } from "../graph/graph.js";
+import { type TargetName, targetNamed } from "./target.js";
+
+export interface OpOptions extends PlanOptions {
+  /** Where the op's result lies. */
+  readonly mapping?: Mapping;
+}
+
+/** The kinds of tensor that can live in streaming memory instead of on the tiles. */
+export interface OffChip {
+  readonly weights?: boolean;
+  readonly activations?: boolean;
+  readonly optimizerState?: boolean;
+}
+
+/** Plain JSON, the same in code and in a file. */
+export interface CompileOptions {
+  readonly target?: TargetName;
+  /** Tiles of each IPU to use. */
+  readonly tiles?: number;
+  /** IPUs in each replica. */
+  readonly ipus?: number;
+  /** Computes in f16 what the graph computes in f32. Inputs, outputs and stored weights keep their types. */
+  readonly half?: boolean;
+  readonly partials?: FloatType;
+  readonly availableMemoryProportion?: number;
+  readonly deviceIterations?: number;
+  readonly gradientAccumulation?: number;
+  readonly replicationFactor?: number;
+  readonly execution?: "sharded" | "pipelined" | "phased";
+  readonly outputMode?: OutputMode;
+  readonly seed?: number;
+  /** By op name. These override what the code asks for. */
+  readonly ops?: Readonly<Record<string, OpOptions>>;
+  /** Makes random inputs on the device, and moves no data to or from the host. */
+  readonly syntheticData?: boolean;
+  readonly stochasticRounding?: boolean;
+  /** Stops a run that overflows or makes a NaN, naming the first op to do so. */
+  readonly floatingPointTraps?: boolean;
+  /** Computes forward values again in the backward pass instead of keeping them. */
+  readonly recompute?: boolean;
+  /** Replicas in one group get the same inputs. */
+  readonly inputGroups?: ReplicaGroups;
+  /** Keeps a share of the optimiser state on each replica instead of all of it. */
+  readonly shardOptimizerState?: boolean;
+  readonly offChip?: OffChip;
+  /** Tiles of each IPU set aside to move inputs and outputs while the others compute. */
+  readonly ioTiles?: number;
+}
+
+export type ResolvedOptions = Required<CompileOptions>;
+
+/** Fills in the defaults of options that have been checked. */
+export function resolveOptions(graph: Graph, options: CompileOptions): ResolvedOptions {
+  const target = targetNamed(options.target ?? "gc200");
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return {
+    target: target.name,
+    tiles: target.tiles,
+    ipus: 1,
+    half: false,
+    partials: "f32",
+    availableMemoryProportion: 0.6,
+    deviceIterations: 1,
+    gradientAccumulation: 1,
+    replicationFactor: 1,
+    execution: "sharded",
+    outputMode: graph.training ? "final" : "all",
+    seed: 0,
+    ops: {},
+    syntheticData: false,
+    stochasticRounding: false,
+    floatingPointTraps: false,
+    recompute: graph.training && options.execution === "pipelined",
+    inputGroups: { size: 1, stride: 1 },
+    shardOptimizerState: false,
+    offChip: {},
+    ioTiles: 0,
+    ...Object.fromEntries(given),
+  };
+}
