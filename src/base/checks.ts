@@ -1,0 +1,127 @@
+// Checks of options objects, which may come from plain JavaScript or from a file.
+import { badInput, type TilewrightError } from "./errors.js";
+
+/** Throws when `value` is wrong. `path` names it in the message, as in "ops.fc1.split.m". */
+export type Check = (value: unknown, path: string) => void;
+
+/** A check for every field of T, so that tsc asks for one when a field is added. */
+export type Fields<T> = { readonly [K in keyof T]-?: Check };
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** A user's value, short enough for a message. */
+export function showValue(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value.length > 60 ? `${value.slice(0, 60)}…` : value);
+  if (typeof value === "function") return "a function";
+  if (value instanceof Promise) return "a promise (is an await missing?)";
+  if (Array.isArray(value)) return value.length ? "a list" : "an empty list";
+  if (!isRecord(value)) return String(value);
+  const kind: unknown = Object.getPrototypeOf(value)?.constructor?.name;
+  return kind && kind !== "Object" ? `an object of class ${kind}` : "an object";
+}
+
+function editDistance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, j) => j);
+  for (let i = 0; i < a.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < b.length; j++)
+      next.push(Math.min(next[j] + 1, row[j + 1] + 1, row[j] + (a[i] === b[j] ? 0 : 1)));
+    row = next;
+  }
+  return row[b.length];
+}
+
+const MOST_LISTED = 30;
+
+/** The end of a message about an unknown name: the nearest known one, or else the choice. */
+export function suggest(name: string, known: readonly string[]): string {
+  const plain = (text: string): string => text.slice(0, 200).toLowerCase().replace(/[-_ ]/g, "");
+  const typed = plain(name);
+  const distance = (other: string): number => editDistance(typed, plain(other));
+  const near = known.filter(
+    (other) =>
+      distance(other) <= Math.min(Math.max(2, typed.length / 4), typed.length / 2) ||
+      (typed.length > 3 && plain(other).includes(typed)),
+  );
+  if (near.length) return `did you mean "${near.sort((a, b) => distance(a) - distance(b))[0]}"?`;
+  if (!known.length) return "there are none";
+  return `use one of ${known.slice(0, MOST_LISTED).join(", ")}${known.length > MOST_LISTED ? ", …" : ""}`;
+}
+
+function wrong(path: string, wanted: string, value: unknown): TilewrightError {
+  return badInput(`${path ? `option "${path}"` : "the options"} must be ${wanted}, but got ${showValue(value)}`);
+}
+
+export function satisfying(wanted: string, test: (value: unknown) => boolean): Check {
+  return (value, path) => {
+    if (!test(value)) throw wrong(path, wanted, value);
+  };
+}
+
+export const aBoolean = satisfying("true or false", (value) => typeof value === "boolean");
+export const aFunction = satisfying("a function", (value) => typeof value === "function");
+export const aPath = satisfying("a path", (value) => typeof value === "string" && value !== "");
+
+export function aWholeNumber(least: number, most = Infinity): Check {
+  return satisfying(
+    most === Infinity ? `a whole number of at least ${least}` : `a whole number from ${least} to ${most}`,
+    (value) => Number.isSafeInteger(value) && Number(value) >= least && Number(value) <= most,
+  );
+}
+
+export function aNumber(least: number, most: number): Check {
+  return satisfying(
+    `a number from ${least} to ${most}`,
+    (value) => typeof value === "number" && value >= least && value <= most,
+  );
+}
+
+/** One of some words or, with `otherwise`, an object that passes that check. */
+export function oneOf(words: readonly string[], otherwise?: { form: string; check: Check }): Check {
+  const choices = [...words.map((word) => `"${word}"`), ...(otherwise ? [otherwise.form] : [])];
+  return (value, path) => {
+    if (otherwise && isRecord(value)) otherwise.check(value, path);
+    else if (typeof value !== "string" || !words.includes(value))
+      throw wrong(path, `one of ${choices.join(", ")}`, value);
+  };
+}
+
+export function aListOf(check: Check): Check {
+  return (value, path) => {
+    if (!Array.isArray(value)) throw wrong(path, "a list", value);
+    for (const [i, item] of value.entries()) check(item, `${path}[${i}]`);
+  };
+}
+
+function inside(path: string, name: string): string {
+  return path ? `${path}.${name}` : name;
+}
+
+/** An object whose keys are the user's own. */
+export function aMapOf(check: Check): Check {
+  return (value, path) => {
+    if (!isRecord(value)) throw wrong(path, "an object", value);
+    for (const [name, item] of Object.entries(value)) check(item, inside(path, name));
+  };
+}
+
+/** An object with no other fields than these. One that is undefined counts as left out. */
+export function anObject(fields: Readonly<Record<string, Check>>, required: readonly string[] = []): Check {
+  return (value, path) => {
+    if (!isRecord(value) || value instanceof Promise) throw wrong(path, "an object", value);
+    for (const [name, item] of Object.entries(value)) {
+      if (!Object.hasOwn(fields, name))
+        throw badInput(`unknown option "${inside(path, name)}"; ${suggest(name, Object.keys(fields))}`);
+      if (item !== undefined) fields[name](item, inside(path, name));
+    }
+    for (const name of required) if (value[name] === undefined) fields[name](undefined, inside(path, name));
+  };
+}
+
+/** The fields of `options` that a table knows and that are given. */
+export function pick<T>(options: NoInfer<T>, fields: Fields<T>): T {
+  const given = Object.entries(options as object);
+  return Object.fromEntries(given.filter(([name, value]) => name in fields && value !== undefined)) as T;
+}
