@@ -1,8 +1,8 @@
-// The chips. docs/accuracy.md lists the sources that the bracketed keys stand for.
+// The chips, and machines built from them. docs/accuracy.md lists the sources that the bracketed keys stand for.
 import type { FloatType } from "../base/dtype.js";
 import { badInput } from "../base/errors.js";
 
-export type TargetName = "gc200" | "bow" | "c600" | "gc2";
+export type TargetName = "gc200" | "bow" | "c600" | "gc2" | "ipu-m2000" | "pod16" | "pod64";
 
 export interface Target {
   readonly name: TargetName;
@@ -13,18 +13,53 @@ export interface Target {
   /** Memory below this offset is not interleaved, and all code must lie there. */
   readonly interleavedStart: number;
   readonly clockHz: number;
+  /** The most IPUs that one program can use, over all its replicas. */
+  readonly maxIpus: number;
+  /** Each way, between two neighbouring IPUs. */
+  readonly linkBytesPerSecond: number;
+  /** How many IPUs share one connection to the host and one streaming memory. */
+  readonly ipusPerHostLink: number;
+  readonly hostBytesPerSecond: number;
+  /** Each IPU's share of streaming memory; 0 where there is none. */
+  readonly streamingBytes: number;
+  readonly streamingBytesPerSecond: number;
 }
 
 export const WORKERS = 6;
 
-// [PG 2.3.1]
-const MK2 = { generation: "mk2", tiles: 1472, tileBytes: 638_976, interleavedStart: 208 * 1024 } as const;
+// A chip as a target has the host connection and streaming memory of a whole IPU-M2000 to itself.
+const MK2 = {
+  // [PG 2.3.1]
+  generation: "mk2",
+  tiles: 1472,
+  tileBytes: 638_976,
+  interleavedStart: 208 * 1024,
+  // [DS]
+  maxIpus: 64_000,
+  linkBytesPerSecond: 32e9,
+  ipusPerHostLink: 1,
+  hostBytesPerSecond: 100e9 / 8,
+  streamingBytes: 64e9,
+  streamingBytesPerSecond: 20e9,
+} as const;
+
+const GC200 = { ...MK2, clockHz: 1330e6 } as const;
+const M2000 = { ...GC200, ipusPerHostLink: 4 } as const;
 
 export const TARGETS: readonly Target[] = [
-  { ...MK2, name: "gc200", description: "Colossus Mk2 GC200", clockHz: 1330e6 },
+  { ...GC200, name: "gc200", description: "Colossus Mk2 GC200" },
   { ...MK2, name: "bow", description: "Bow IPU", clockHz: 1850e6 },
-  { ...MK2, name: "c600", description: "C600 PCIe card", clockHz: 1500e6 },
-  // [CIT 5.1]
+  // [BML]; the host's rate is a measured upload [STK].
+  {
+    ...MK2,
+    name: "c600",
+    description: "C600 PCIe card",
+    clockHz: 1500e6,
+    maxIpus: 8,
+    hostBytesPerSecond: 3.9e9,
+    streamingBytes: 0,
+  },
+  // [CIT 4.1, 4.7, 5.1]
   {
     name: "gc2",
     description: "Colossus Mk1 GC2",
@@ -33,7 +68,16 @@ export const TARGETS: readonly Target[] = [
     tileBytes: 262_144,
     interleavedStart: 128 * 1024,
     clockHz: 1600e6,
+    maxIpus: 16,
+    linkBytesPerSecond: 27.7e9,
+    ipusPerHostLink: 1,
+    hostBytesPerSecond: 5.9e9,
+    streamingBytes: 0,
+    streamingBytesPerSecond: 5.9e9,
   },
+  { ...M2000, name: "ipu-m2000", description: "IPU-M2000: 4 GC200", maxIpus: 4 },
+  { ...M2000, name: "pod16", description: "IPU-POD16: 4 IPU-M2000", maxIpus: 16 },
+  { ...M2000, name: "pod64", description: "IPU-POD64: 16 IPU-M2000", maxIpus: 64 },
 ];
 
 export function targetNamed(name: string): Target {

@@ -1,5 +1,5 @@
 // Ways to go over a program's steps.
-import type { Action, Schedule, Sequence, Step, VariableId } from "./program.js";
+import type { Action, BoxShape, Schedule, Sequence, Step, VariableId } from "./program.js";
 
 /** The sequences directly inside a step. A call's function is not inside it. */
 export function childrenOf(step: Step): Sequence[] {
@@ -65,4 +65,18 @@ export function accessesOf(step: Step, program: Pick<Schedule, "ports">): Access
     case "call":
       return { reads: [], writes: [] };
   }
+}
+
+export function elementsIn(shape: BoxShape): number {
+  return shape.loops.reduce((count, loop) => count * loop.count, shape.run);
+}
+
+/** Tile numbers on every IPU lie below this. */
+export function tileLimit(program: Pick<Schedule, "groups">): number {
+  return Math.max(0, ...program.groups.map(({ firstTile, tileCount }) => firstTile + tileCount));
+}
+
+/** IPUs in one replica. */
+export function ipuCount(program: Pick<Schedule, "groups">): number {
+  return 1 + Math.max(0, ...program.groups.map(({ ipu }) => ipu));
 }

@@ -1,0 +1,189 @@
+// When each variable holds a value. Like Poplar, it knows only whole variables: a life starts where
+// one step overwrites every element, or where the program declares the contents dead (WriteUndef).
+import type { Schedule, Sequence, Step, VariableId } from "./program.js";
+import { accessesOf, childrenOf, elementsIn } from "./walk.js";
+
+/** Positions in `Liveness.steps`, both included. */
+export interface Interval {
+  readonly start: number;
+  readonly end: number;
+}
+
+export interface Liveness {
+  /**
+   * The entry points one after another, with calls written out and each loop's body once. A control
+   * step comes before the steps inside it.
+   */
+  readonly steps: readonly Step[];
+  /** For each variable, ascending and apart. Empty for a temporary that nothing touches. */
+  readonly intervals: readonly (readonly Interval[])[];
+  /** For each variable: it is state, a constant, or a temporary that outlives an entry point. */
+  readonly alwaysLive: readonly boolean[];
+  /** The temporaries whose contents are dead just before a step, whenever it runs. It may be a control step. */
+  readonly births: ReadonlyMap<Step, readonly VariableId[]>;
+}
+
+/** One written-out sequence. */
+interface Scope {
+  /** The position of the control step around it; -1 for an entry point. */
+  readonly owner: number;
+  readonly parent: Scope | undefined;
+  readonly loops: boolean;
+  /** It might not run. */
+  readonly optional: boolean;
+  end: number;
+}
+
+interface Touch {
+  readonly at: number;
+  readonly scope: Scope;
+  readonly kind: "read" | "update" | "overwrite";
+}
+
+function touchesOf(step: Step, program: Schedule): Map<VariableId, Touch["kind"]> {
+  const { reads, writes } = accessesOf(step, program);
+  const written = new Map<VariableId, number>();
+  const add = (id: VariableId, elements: number): void =>
+    void written.set(id, (written.get(id) ?? 0) + elements);
+  if (step.kind === "compute") {
+    for (const { type, operands } of step.vertices) {
+      operands.forEach(({ variable, blocks }, edge) => {
+        const { blockSize, parts, tiles } = program.variables[variable];
+        if (type.edges[edge].access === "out")
+          add(variable, (blocks.length * blockSize * parts) / tiles.length);
+      });
+    }
+  } else if (step.kind === "exchange") {
+    for (const { to, boxes } of step.transfers) {
+      const sizes = boxes.shapes.map(elementsIn);
+      let elements = 0;
+      for (let box = 0; box < boxes.shape.length; box++) elements += sizes[boxes.shape[box]];
+      add(to, elements);
+    }
+  } else {
+    for (const id of writes) add(id, Infinity);
+  }
+  const touches = new Map<VariableId, Touch["kind"]>();
+  for (const id of writes) {
+    // No element has two writers in a step, so counting them is enough.
+    const { parts, blockSize } = program.variables[id];
+    touches.set(id, (written.get(id) ?? 0) >= parts * blockSize ? "overwrite" : "update");
+  }
+  for (const id of reads) touches.set(id, touches.has(id) ? "update" : "read");
+  return touches;
+}
+
+class Listing {
+  readonly steps: Step[] = [];
+  readonly scopes: Scope[] = [];
+  readonly positions = new Map<Step, number[]>();
+  readonly touches: Touch[][];
+  private readonly known = new Map<Step, Map<VariableId, Touch["kind"]>>();
+
+  constructor(private readonly program: Schedule) {
+    this.touches = program.variables.map(() => []);
+    for (const entry of Object.values(program.entries))
+      this.list(entry, { owner: -1, parent: undefined, loops: false, optional: true, end: 0 });
+  }
+
+  private list(sequence: Sequence, scope: Scope): void {
+    for (const step of sequence) {
+      const at = this.steps.push(step) - 1;
+      this.scopes.push(scope);
+      const touches = this.known.get(step) ?? touchesOf(step, this.program);
+      this.known.set(step, touches);
+      if (!this.positions.get(step)?.push(at)) this.positions.set(step, [at]);
+      for (const [id, kind] of touches) this.touches[id].push({ at, scope, kind });
+      const loops = step.kind === "repeat" || step.kind === "while";
+      const optional = step.kind === "repeat" ? step.count === 0 : step.kind !== "call";
+      for (const body of step.kind === "call" ? [this.program.functions[step.callee]] : childrenOf(step)) {
+        const inner: Scope = { owner: at, parent: scope, loops, optional, end: 0 };
+        this.list(body, inner);
+        if (step.kind === "while")
+          this.touches[step.flag].push({ at: inner.end, scope: inner, kind: "read" });
+      }
+    }
+    scope.end = this.steps.length - 1;
+  }
+
+  /** The innermost step around the first write such that every touch follows a run of it, in the same sequence. */
+  birthOf(touches: readonly Touch[]): Step | undefined {
+    if (touches[0].kind === "read") return undefined;
+    for (let at = touches[0].at; at >= 0; at = this.scopes[at].owner) {
+      const starts = this.positions.get(this.steps[at]) ?? [];
+      let i = 0;
+      const covered = touches.every((touch) => {
+        while (starts[i + 1] <= touch.at) i++;
+        return starts[i] <= touch.at && touch.at <= this.scopes[starts[i]].end;
+      });
+      if (covered) return this.steps[at];
+    }
+    return undefined;
+  }
+}
+
+/** Undefined when a value comes from before the entry point. */
+function intervalsOf(touches: readonly Touch[]): Interval[] | undefined {
+  const intervals: Interval[] = [];
+  /** Overwrites, with the last position that cannot be reached without passing them. */
+  const sources: Interval[] = [];
+  for (const { at, scope, kind } of touches) {
+    let [start, end] = [at, at];
+    if (kind === "overwrite") {
+      let certain = scope;
+      while (!certain.optional && certain.parent) certain = certain.parent;
+      sources.push({ start: at, end: certain.end });
+    } else {
+      while (sources.length && sources[sources.length - 1].end < at) sources.pop();
+      if (!sources.length) return undefined;
+      start = sources[sources.length - 1].start;
+      // A value from before a loop is needed on every trip.
+      for (let around = scope; around.parent && around.owner >= start; around = around.parent)
+        if (around.loops) end = around.end;
+    }
+    for (let last = intervals.at(-1); last && last.end >= start; last = intervals.at(-1)) {
+      [start, end] = [Math.min(start, last.start), Math.max(end, last.end)];
+      intervals.pop();
+    }
+    intervals.push({ start, end });
+  }
+  return intervals;
+}
+
+function analyse(program: Schedule): Liveness {
+  const listing = new Listing(program);
+  const births = new Map<Step, VariableId[]>();
+  const lives = program.variables.map(({ role }, id) => {
+    const touches = listing.touches[id];
+    if (role !== "temporary") return undefined;
+    const birth = touches.length ? listing.birthOf(touches) : undefined;
+    if (!birth) return intervalsOf(touches);
+    if (!births.get(birth)?.push(id)) births.set(birth, [id]);
+    const undefining = (listing.positions.get(birth) ?? []).map(
+      (at): Touch => ({ at, scope: listing.scopes[at], kind: "overwrite" }),
+    );
+    return intervalsOf([...undefining, ...touches].sort((a, b) => a.at - b.at));
+  });
+  const always = [{ start: 0, end: Math.max(0, listing.steps.length - 1) }];
+  return {
+    steps: listing.steps,
+    intervals: lives.map((life) => life ?? always),
+    alwaysLive: lives.map((life) => !life),
+    births,
+  };
+}
+
+/** Remembers an analysis of a schedule, which then also serves the program made from it. */
+export function oncePerSchedule<T>(analysis: (program: Schedule) => T): (program: Schedule) => T {
+  const results = new WeakMap<Schedule["entries"], { inputs: unknown[]; result: T }>();
+  return (program) => {
+    const inputs = [program.functions, program.variables, program.target];
+    const known = results.get(program.entries);
+    if (known?.inputs.every((input, i) => input === inputs[i])) return known.result;
+    const result = analysis(program);
+    results.set(program.entries, { inputs, result });
+    return result;
+  };
+}
+
+export const liveness = oncePerSchedule(analyse);
