@@ -29,7 +29,7 @@ export interface StepCost {
 }
 
 function greatest(values: Float64Array): number {
-  return values.reduce((a, b) => (b > a ? b : a), 0);
+  return values.reduce((a, b) => Math.max(a, b), 0);
 }
 
 function addVertexCycles({ type, tiles, fields }: Vertices, target: Target, cycles: Float64Array): void {
