@@ -29,7 +29,7 @@ const PLURALS: Record<Variable["role"], string> = {
 };
 
 function showBytes(bytes: number): string {
-  return `${bytes.toLocaleString("en-US")} bytes`;
+  return `${String(bytes).replace(/\B(?=(\d{3})+$)/g, ",")} bytes`;
 }
 
 function sourceOf({ source }: OpInfo): string {
