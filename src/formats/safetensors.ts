@@ -125,11 +125,11 @@ export async function readSafetensors(path: Path): Promise<Record<string, HostAr
   return source.name.endsWith(".json") ? readShards(source) : (await parseSafetensors(source)).arrays;
 }
 
-export async function writeSafetensors(
-  path: Path,
+/** The bytes of a safetensors file, in pieces that share the arrays' memory. */
+export function encodeSafetensors(
   arrays: Readonly<Record<string, HostArray>>,
-  { metadata }: { readonly metadata?: Readonly<Record<string, string>> } = {},
-): Promise<void> {
+  metadata?: Readonly<Record<string, string>>,
+): Uint8Array[] {
   if (!isRecord(arrays) || arrays instanceof Promise || arrays instanceof Map) {
     throw badInput(
       "writeSafetensors: expected an object of arrays by name, such as `await model.stateDict()`",
@@ -157,5 +157,13 @@ export async function writeSafetensors(
   const header = new Uint8Array(8 + roundUp(json.length, 8)).fill(" ".charCodeAt(0));
   viewOf(header).setBigUint64(0, BigInt(header.length - 8), true);
   header.set(json, 8);
-  await writeFileAtomically(path, [header, ...tensors.map(({ bytes }) => bytes)]);
+  return [header, ...tensors.map(({ bytes }) => bytes)];
+}
+
+export async function writeSafetensors(
+  path: Path,
+  arrays: Readonly<Record<string, HostArray>>,
+  { metadata }: { readonly metadata?: Readonly<Record<string, string>> } = {},
+): Promise<void> {
+  await writeFileAtomically(path, encodeSafetensors(arrays, metadata));
 }
