@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import type { TilewrightError } from "../../src/base/errors.js";
 import { range, sum } from "../../src/base/shape.js";
 import { estimate } from "../../src/estimate/estimate.js";
 import { assertFits } from "../../src/estimate/fit.js";
@@ -204,7 +205,7 @@ describe("allocation", () => {
       ...s.program([s.compute(s.variable(150 * KIB, [7], { name: "sum" }))]),
       remedies: ["--half"],
     };
-    let error;
+    let error: TilewrightError;
     try {
       assertFits(program);
     } catch (thrown) {
