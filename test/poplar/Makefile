@@ -1,0 +1,31 @@
+# Builds the stand-in into .cache/. enable.sh runs it.
+
+SDK = .cache
+COMPILE = g++ -std=c++17 -O1 -Wall -Wextra -fPIC -Iinclude -DSTAND_IN_ROOT='"$(CURDIR)"'
+HEADERS = $(wildcard include/*/*.hpp src/*.hpp)
+CORE = $(patsubst src/%.cpp,$(SDK)/obj/%.o,$(wildcard src/*.cpp))
+LINK = -shared -L$(SDK)/lib -lpoplar -Wl,-rpath,'$$ORIGIN'
+
+.DELETE_ON_ERROR:
+.PHONY: all
+all: $(SDK)/bin/popc $(patsubst %,$(SDK)/lib/lib%.so,poplar poplin popops poputil)
+	@find $(SDK)/codelets -type f -mtime +0 -delete
+
+$(SDK)/folders:
+	mkdir -p $(SDK)/bin $(SDK)/lib $(SDK)/obj $(SDK)/codelets && touch $@
+
+$(SDK)/obj/%.o: src/%.cpp $(HEADERS) | $(SDK)/folders
+	$(COMPILE) -c $< -o $@
+
+$(SDK)/lib/libpoplar.so: $(CORE)
+	g++ -shared $^ -o $@ -ldl -Wl,-Bsymbolic-functions
+
+$(SDK)/lib/libpoplin.so: libraries/poplin.cpp $(HEADERS) | $(SDK)/lib/libpoplar.so
+	$(COMPILE) -O2 -ffp-contract=off $< -o $@ $(LINK)
+
+# They need only to be there for the linker.
+$(SDK)/lib/libpopops.so $(SDK)/lib/libpoputil.so: | $(SDK)/folders
+	g++ -shared -x c++ /dev/null -o $@
+
+$(SDK)/bin/popc: $(wildcard popc/*pp) src/shell.hpp | $(SDK)/folders
+	$(COMPILE) popc/popc.cpp -o $@

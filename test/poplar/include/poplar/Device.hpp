@@ -1,0 +1,21 @@
+#pragma once
+#include <poplar/Target.hpp>
+
+namespace poplar {
+
+class Device {
+  Target target;
+  mutable bool attached = false;
+  friend struct stand_in::Access;
+
+public:
+  Device() = default;
+  Device(Device &&) = default;
+  Device &operator=(Device &&) = default;
+  const Target &getTarget() const { return target; }
+  bool attach() const { return attached = true; }
+  void detach() const { attached = false; }
+  Device createVirtualDevice(unsigned tilesPerIPU);
+};
+
+} // namespace poplar

@@ -1,0 +1,6 @@
+#pragma once
+#include <poplar/Graph.hpp>
+
+namespace poplin {
+void addCodelets(poplar::Graph &);
+}
