@@ -36,7 +36,7 @@ function copyInto(into: BodyBuilder, body: Body, args: readonly ValueId[]): Valu
 }
 
 /** Deep equality of graph data, wherever it was written. */
-function sameData(a: unknown, b: unknown): boolean {
+export function sameData(a: unknown, b: unknown): boolean {
   if (Object.is(a, b)) return true;
   if (typeof a !== "object" || typeof b !== "object" || !a || !b) return false;
   if (Array.isArray(a) || ArrayBuffer.isView(a)) {

@@ -92,6 +92,11 @@ export class Frame {
     return this.values[id];
   }
 
+  /** Whether the value was made in this frame, not brought in from outside. */
+  defines(value: Value): boolean {
+    return this.values[this.ids.get(value) ?? -1] === value;
+  }
+
   param({ dtype, shape }: TensorType): Value {
     return this.valueAt(this.builder.param({ dtype, shape }));
   }

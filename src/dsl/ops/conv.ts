@@ -117,7 +117,7 @@ export const conv = tensorOp("conv", (input, weight: Value, options: ConvOptions
 
 /**
  * The transpose of the `conv` primitive by `w`, applied to `y`. The full result loses `before` and
- * `after` elements of each spatial axis; a negative count adds zeros.
+ * `after` elements of each spatial axis; a negative count adds zeros. Of the rest, every `steps`-th is computed.
  */
 export function transposedConv(
   y: Value,
@@ -126,6 +126,7 @@ export function transposedConv(
   before: Shape,
   after: Shape,
   plan?: PlanOptions,
+  steps: Shape = strides.map(() => 1),
 ): Value {
   const spatial = range(strides.length, 3);
   const border = (cropped: Shape): number[] => [
@@ -137,7 +138,7 @@ export function transposedConv(
     ...strides.map((stride) => stride - 1),
   ]);
   const flipped = reverse(withOrder(w, [0, 2, 1, ...spatial]), spatial);
-  return emit1({ kind: "conv", strides: strides.map(() => 1), dilation }, [spread, flipped], plan);
+  return emit1({ kind: "conv", strides: steps, dilation }, [spread, flipped], plan);
 }
 
 /** The weight is [in, out / groups, ...kernel]. */

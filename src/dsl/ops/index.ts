@@ -13,3 +13,4 @@ export * from "./placement.js";
 export * from "./random.js";
 export * from "./reduce.js";
 export * from "./views.js";
+export { windowMax } from "./windows.js";
