@@ -2,13 +2,40 @@
 export { array, type HostArray } from "./base/array.js";
 export type { DType } from "./base/dtype.js";
 export { type ErrorCode, TilewrightError } from "./base/errors.js";
+export type { Shape } from "./base/shape.js";
 export { grad } from "./dsl/autodiff/grad.js";
+export { call, cond, forLoop, whileLoop } from "./dsl/control.js";
 export * as nn from "./dsl/nn/index.js";
+export { sideBySide } from "./dsl/ops/placement.js";
 export * as optim from "./dsl/optim/index.js";
 export { named, recompute, stage } from "./dsl/scope.js";
 export type { Tensor } from "./dsl/tensor.js";
 export { bool, f16, f32, i8, i32, trace, u8, u32 } from "./dsl/trace.js";
 export { inferenceGraph, trainingGraph } from "./dsl/training.js";
+export {
+  arange,
+  bernoulli,
+  cartesianProd,
+  cat,
+  constant,
+  customGradient,
+  einsum,
+  eye,
+  full,
+  hostCall,
+  linspace,
+  meshgrid,
+  normal,
+  ones,
+  rand,
+  randint,
+  randn,
+  replicaIndex,
+  stack,
+  uniform,
+  where,
+  zeros,
+} from "./dsl/typed-ops.js";
 export type { Report } from "./estimate/report.js";
 export { readIdx } from "./formats/idx.js";
 export { readNpy, writeNpy } from "./formats/npy.js";

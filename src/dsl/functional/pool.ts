@@ -2,10 +2,11 @@
 import { RANGE } from "../../base/dtype.js";
 import { identityOf } from "../../base/scalar-ops.js";
 import { product, range, type Shape, showShape, showType } from "../../base/shape.js";
-import { customGradient } from "../autodiff/custom.js";
-import { add, div, eq, inF32, mean, min, mul, sum, where } from "../ops/index.js";
+import type { Window } from "../../graph/graph.js";
+import { div, eq, inF32, mean, min, mul, sum, transpose, where } from "../ops/index.js";
 import { tensorOp } from "../ops/operands.js";
-import { convert, iota, padBox, reduce, sliceAxis, windows, withOrder, withShape } from "../primitives.js";
+import { overlapAdd, windowMax } from "../ops/windows.js";
+import { convert, iota, padBox, windows, withOrder, withShape } from "../primitives.js";
 import { refuse } from "../scope.js";
 import type { Value } from "../value.js";
 import { resample, take } from "./resample.js";
@@ -41,16 +42,26 @@ export function poolCounts(
   throw refuse(`a window of ${showShape(size)} does not fit an input of ${showShape(space)}`);
 }
 
+/** The sizes of the padded input that the windows cover, from its first element to the last one read. */
+function coveredBy(space: Shape, pooling: Pooling): number[] {
+  const { size, strides, dilation } = pooling;
+  return poolCounts(space, pooling).map(
+    (count, i) => (count - 1) * strides[i] + (size[i] - 1) * dilation[i] + 1,
+  );
+}
+
+/** Pads, or crops, the spatial axes so that the windows fit exactly. */
+function padded(x: Value, pooling: Pooling, fill: number): Value {
+  const { size, before } = pooling;
+  const space = spaceOf(x, size.length);
+  const after = coveredBy(space, pooling).map((length, i) => length - before[i] - space[i]);
+  const lead = x.shape.slice(0, -size.length).map(() => 0);
+  return padBox(x, [...lead, ...before], [...lead, ...after], fill);
+}
+
 /** [...lead, ...space] gives [...lead, ...positions, ...size], with `fill` outside the input. */
 export function poolWindows(x: Value, pooling: Pooling, fill: number): Value {
-  const { size, strides, dilation, before } = pooling;
-  const space = spaceOf(x, size.length);
-  const after = poolCounts(space, pooling).map((count, i) =>
-    Math.max(0, (count - 1) * strides[i] + (size[i] - 1) * dilation[i] + 1 - before[i] - space[i]),
-  );
-  const lead = x.shape.slice(0, -size.length).map(() => 0);
-  const all = windows(padBox(x, [...lead, ...before], [...lead, ...after], fill), size, pooling);
-  return poolCounts(space, pooling).reduce((y, count, i) => sliceAxis(y, lead.length + i, 0, count), all);
+  return windows(padded(x, pooling, fill), pooling.size, pooling);
 }
 
 export interface Pooled {
@@ -63,26 +74,19 @@ const NOWHERE = RANGE.i32[1];
 const lastAxes = (x: Value, count: number): number[] => range(count, x.shape.length - count);
 const numbered = (shape: Shape): Value => withShape(iota([product(shape)], 0), shape);
 
-/** As in PyTorch, the first of equal elements takes the whole gradient. */
-function greatest(x: Value, rank: number, windowsOf: (x: Value, fill: number) => Value): Pooled {
-  const all = windowsOf(x, identityOf("max", x.dtype));
-  const axes = lastAxes(all, rank);
-  const widened = (y: Value): Value => along(y, 0, all.shape.length);
-  const first = (each: Value, top: Value, places: Value): Value =>
-    min(where(eq(each, widened(top)), places, NOWHERE), axes);
-  const values = customGradient(
-    [all],
-    (each) => reduce("max", each, axes),
-    (g, top, [each]) => {
-      const taps = numbered(each.shape.slice(-rank));
-      return [where(eq(taps, widened(first(each, top, taps))), widened(g), 0)];
-    },
+/** `arrange` lays a tensor out for the windows, with `fill` where it has no element. */
+function greatest(x: Value, size: Shape, window: Window, arrange: (x: Value, fill: number) => Value): Pooled {
+  const source = arrange(x, identityOf("max", x.dtype));
+  const values = windowMax(source, size, window);
+  const [all, places] = [source, arrange(numbered(spaceOf(x, size.length)), NOWHERE)].map((each) =>
+    windows(each, size, window),
   );
-  return { values, indices: first(all, values, windowsOf(numbered(spaceOf(x, rank)), NOWHERE)) };
+  const hit = eq(all, along(values, 0, all.shape.length));
+  return { values, indices: min(where(hit, places, NOWHERE), lastAxes(all, size.length)) };
 }
 
 export const maxPool = tensorOp("maxPool", (x, pooling: Pooling) =>
-  greatest(x, pooling.size.length, (y, fill) => poolWindows(y, pooling, fill)),
+  greatest(x, pooling.size, pooling, (y, fill) => padded(y, pooling, fill)),
 );
 
 export interface Averaging {
@@ -142,23 +146,15 @@ export const adaptiveAvgPool = tensorOp("adaptiveAvgPool", (x, sizes: Shape) => 
 });
 
 export const adaptiveMaxPool = tensorOp("adaptiveMaxPool", (x, sizes: Shape) => {
-  const rank = sizes.length;
-  const space = spaceOf(x, rank);
-  return greatest(x, rank, (source) => {
-    const lead = source.shape.length - rank;
-    const split = sizes.reduce((y: Value, to, i) => {
-      const each = bins(space[i], to);
-      const width = Math.max(...each.map((bin) => bin.length));
-      // A short window repeats its last element.
-      const indices = each.flatMap((bin) => range(width).map((k) => bin[Math.min(k, bin.length - 1)]));
-      const axis = lead + 2 * i;
-      return withShape(take(y, axis, indices), y.shape.toSpliced(axis, 1, to, width));
-    }, source);
-    return withOrder(split, [
-      ...range(lead),
-      ...[0, 1].flatMap((k) => range(rank).map((i) => lead + 2 * i + k)),
-    ]);
-  });
+  const covered = spaceOf(x, sizes.length).map((from, i) => bins(from, sizes[i]));
+  const widths = covered.map((each) => Math.max(...each.map((bin) => bin.length)));
+  // The windows are laid end to end, and a short one repeats its last element.
+  const indices = covered.map((each, i) =>
+    each.flatMap((bin) => range(widths[i]).map((k) => bin[Math.min(k, bin.length - 1)])),
+  );
+  return greatest(x, widths, { strides: widths, dilation: widths.map(() => 1) }, (source) =>
+    indices.reduce((y: Value, each, i) => take(y, y.shape.length - sizes.length + i, each), source),
+  );
 });
 
 /** [...lead, channels, ...space] gives [...lead, channels · window size, positions]. */
@@ -177,26 +173,25 @@ export const im2col = tensorOp("unfold", (x, pooling: Pooling) => {
 
 /** The transpose of `im2col`: adds patches up into an image of the given size. */
 export const col2im = tensorOp("fold", (x, space: Shape, pooling: Pooling) => {
-  const { size, strides, dilation, before } = pooling;
+  const { size, before } = pooling;
   const counts = poolCounts(space, pooling);
   const taps = product(size);
   const [rows, positions] = spaceOf(x, 2);
   if (rows % taps || positions !== product(counts))
     throw refuse(`the input must be [batch, channels · ${taps}, ${product(counts)}], but is ${showType(x)}`);
   const lead = [...x.shape.slice(0, -2), rows / taps];
-  const byTap = withShape(x, [...lead, taps, positions]);
-  const none = lead.map(() => 0);
-  const planes = range(taps).map((tap) => {
-    const first = size.map(
-      (n, i) => (Math.floor(tap / product(size.slice(i + 1))) % n) * dilation[i] - before[i],
-    );
-    const rest = space.map((length, i) => length - first[i] - (counts[i] - 1) * strides[i] - 1);
-    const plane = withShape(sliceAxis(byTap, lead.length, tap, 1), [...lead, ...counts]);
-    return padBox(plane, [...none, ...first], [...none, ...rest], 0, [...none, ...strides.map((n) => n - 1)]);
-  });
-  const totalType = x.dtype === "f16" ? "f32" : x.dtype;
-  return convert(
-    planes.map((plane) => convert(plane, totalType)).reduce((a, b) => add(a, b)),
-    x.dtype,
+  const patches = withShape(transpose(withShape(x, [...lead, taps, positions])), [
+    ...lead,
+    ...counts,
+    ...size,
+  ]);
+  const covered = coveredBy(space, pooling);
+  const whole = overlapAdd(
+    x.dtype === "f16" ? convert(patches, "f32") : patches,
+    [...lead, ...covered],
+    pooling,
   );
+  const none = lead.map(() => 0);
+  const after = space.map((length, i) => before[i] + length - covered[i]);
+  return convert(padBox(whole, [...none, ...before.map((count) => -count)], [...none, ...after]), x.dtype);
 });

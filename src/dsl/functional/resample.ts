@@ -93,7 +93,7 @@ export const INTERPOLATE_OPTIONS = {
 };
 
 /** Keys' cubic kernel, with PyTorch's coefficient. */
-function cubic(distance: number, a = -0.75): number {
+export function cubic(distance: number, a = -0.75): number {
   const d = Math.abs(distance);
   return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((d - 5) * d + 8) * d * a - 4 * a;
 }

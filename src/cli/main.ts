@@ -1,0 +1,68 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { type ErrorCode, TilewrightError } from "../base/errors.js";
+import { compileCommand } from "./commands/compile.js";
+import { estimateCommand } from "./commands/estimate.js";
+import { exportCommand } from "./commands/export.js";
+import { runCommand } from "./commands/run.js";
+import { targetsCommand } from "./commands/targets.js";
+import { clearProgress, printMessage } from "./terminal.js";
+
+const COMMANDS = [runCommand, estimateCommand, compileCommand, exportCommand, targetsCommand];
+
+const BUG = 1;
+const STATUS: Record<ErrorCode, number> = {
+  "bad-input": 2,
+  "out-of-memory": 3,
+  unsupported: 4,
+  device: 5,
+  fault: 6,
+  // As a shell reports Ctrl-C.
+  cancelled: 130,
+};
+
+function statusOf(error: unknown): number {
+  clearProgress();
+  // Commander has printed its message, or the help or the version.
+  if (error instanceof CommanderError) return error.exitCode && STATUS["bad-input"];
+  if (!(error instanceof TilewrightError)) {
+    printMessage(
+      `tilewright: this is a bug in tilewright; please report it\n${(error as Error)?.stack ?? error}`,
+    );
+    return BUG;
+  }
+  printMessage(`error: ${error.message}`);
+  if (error.recoveryAction) printMessage(`the device needs: ${error.recoveryAction}`);
+  return STATUS[error.code];
+}
+
+const { version, description } = createRequire(import.meta.url)("tilewright/package.json");
+const root = new Command("tilewright")
+  .description(description)
+  .version(version)
+  .showHelpAfterError("(add --help to see the usage)")
+  .exitOverride()
+  .addHelpText(
+    "after",
+    `
+Example:
+  tilewright estimate resnet50.onnx --dim batch=4 --half
+
+Exit status:
+  0 done, 2 bad input, 3 does not fit, 4 unsupported, 5 device or SDK,
+  6 a fault or a failed guard, 130 cancelled, 1 a bug in tilewright`,
+  );
+for (const command of COMMANDS) root.addCommand(command().copyInheritedSettings(root));
+
+// A reader such as `head` may leave early.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code === "EPIPE") return;
+  printMessage(`error: cannot write to standard output: ${error.message}`);
+  process.exitCode = STATUS["bad-input"];
+});
+
+// Not awaited: a user's module that imports the library would then wait for this one, and this one for it.
+root.parseAsync().catch((error) => {
+  process.exitCode = statusOf(error);
+});

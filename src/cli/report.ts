@@ -1,0 +1,97 @@
+// The report, for people and as JSON.
+import { showCount, showTable } from "../base/table.js";
+import { assertFits } from "../estimate/fit.js";
+import type { Report } from "../estimate/report.js";
+import { compileMsOf, type Program, tiledOf } from "../runtime/program.js";
+import { estimate, type Profile } from "../runtime/report.js";
+import type { ModelFlags } from "./flags.js";
+import { printJson, printResult } from "./terminal.js";
+
+const KIB = 1024;
+
+export function showShare(part: number, whole: number): string {
+  return `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
+}
+
+export function showBytes(bytes: number): string {
+  return bytes < 10 * KIB ** 2 ? `${showCount(bytes / KIB)} KiB` : `${showCount(bytes / KIB ** 2)} MiB`;
+}
+
+export function showSeconds(seconds: number): string {
+  if (seconds >= 1) return `${seconds.toFixed(2)} s`;
+  return seconds >= 1e-3 ? `${(seconds * 1e3).toFixed(2)} ms` : `${(seconds * 1e6).toFixed(1)} µs`;
+}
+
+function showTotals(report: Profile): string {
+  const { cycles, memory, options, wall, measuredCycles } = report;
+  const share = (part: number): string => showShare(part, cycles.total);
+  const ipus = report.ipus.length;
+  const rows = [
+    [
+      "target",
+      `${report.target}${ipus > 1 ? `, ${ipus} IPUs` : ""}${options.replicationFactor > 1 ? `, ${options.replicationFactor} replicas` : ""}`,
+    ],
+    [
+      "cycles",
+      `${showCount(cycles.total)} (compute ${share(cycles.compute)}, exchange ${share(cycles.exchange)}, sync ${share(cycles.sync)}, host ${share(cycles.hostIo)})`,
+    ],
+    ["device time", `${showSeconds(report.seconds)} a run, ${showCount(report.samplesPerSecond)} samples/s`],
+    [
+      "memory",
+      `${showBytes(memory.maxTileBytes)} of ${showBytes(memory.tileCapacityBytes)} on the fullest tile, ${showBytes(memory.totalBytes)} in all: ${memory.fits ? "fits" : "does not fit"}`,
+    ],
+    ["tiles used", `${showCount(report.tilesUsed)} of ${showCount(options.tiles * ipus)}`],
+  ];
+  if (measuredCycles !== undefined) rows.push(["measured", `${showCount(measuredCycles)} cycles`]);
+  const times = wall.runMs.toSorted((a, b) => a - b);
+  const median = times.length > 1 ? ` (median of ${times.length})` : "";
+  const run = times.length ? `, run ${showSeconds(times[times.length >> 1] / 1000)}${median}` : "";
+  return showTable("ll", [...rows, ["this host", `compile ${showSeconds(wall.compileMs / 1000)}${run}`]]);
+}
+
+function showIpus({ ipus }: Report): string {
+  const rows = ipus.map(({ ipu, cycles, linkCycles, utilisation, memory, streamingBytes }) => [
+    String(ipu),
+    showCount(cycles.total),
+    showCount(linkCycles),
+    showShare(utilisation, 1),
+    showBytes(memory.maxTileBytes),
+    showBytes(streamingBytes),
+  ]);
+  return showTable("rrrrrr", [["IPU", "cycles", "on links", "busy", "fullest tile", "streaming"], ...rows]);
+}
+
+function showOps({ ops }: Report, top: number): string {
+  const total = ops.reduce((sum, { cycles }) => sum + cycles, 0);
+  const rows = ops
+    .toSorted((a, b) => b.cycles - a.cycles)
+    .slice(0, top)
+    .map((op) => [showCount(op.cycles), showShare(op.cycles, total), op.kind, op.name, op.source, op.plan]);
+  const rest = ops.length > top ? `\nand ${ops.length - top} more; --top N or --json shows them` : "";
+  return showTable("rrllll", [["cycles", "share", "kind", "name", "source", "plan"], ...rows]) + rest;
+}
+
+/** The report of a program that has not run. */
+export function profileBeforeRun(program: Program): Profile {
+  return { ...estimate(program), wall: { compileMs: compileMsOf(program), runMs: [] } };
+}
+
+/** Prints the report, with its `top` costliest ops. */
+export function printReport(report: Profile, flags: ModelFlags, top = 0): void {
+  if (flags.json) printJson(report);
+  else {
+    const tables = [
+      showTotals(report),
+      report.ipus.length > 1 && showIpus(report),
+      top && showOps(report, top),
+    ];
+    printResult(tables.filter(Boolean).join("\n\n"));
+  }
+}
+
+/** A program that does not fit still gets its report, and then the error. */
+export function requireFit(program: Program, flags: ModelFlags): void {
+  const tiled = tiledOf(program);
+  if (!tiled.allocation.fits) printReport(profileBeforeRun(program), flags);
+  assertFits(tiled);
+}

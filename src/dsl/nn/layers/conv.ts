@@ -1,0 +1,124 @@
+import { aBoolean, oneOf } from "../../../base/checks.js";
+import type { DType, FloatType } from "../../../base/dtype.js";
+import { badInput } from "../../../base/errors.js";
+import { product } from "../../../base/shape.js";
+import { conv, convTranspose, pad } from "../../ops/index.js";
+import type { Tensor } from "../../tensor.js";
+import type { Value } from "../../value.js";
+import { byFanIn } from "../init.js";
+import { Module } from "../module.js";
+import { aCount, anything, checkCounts, perAxis, type Sizes } from "../options.js";
+import type { Parameter } from "../parameter.js";
+import { layerOptions, meeting, type Stored, traced, weights } from "./layer.js";
+
+interface SharedOptions extends Stored {
+  readonly stride?: Sizes;
+  readonly dilation?: Sizes;
+  readonly groups?: number;
+  readonly bias?: boolean;
+}
+
+export interface ConvOptions extends SharedOptions {
+  readonly padding?: Sizes | "same" | "valid";
+  readonly paddingMode?: "zeros" | "reflect" | "replicate" | "circular";
+}
+
+export interface ConvTransposeOptions extends SharedOptions {
+  readonly padding?: Sizes;
+  readonly outputPadding?: Sizes;
+}
+
+const SHARED = { stride: anything, dilation: anything, padding: anything, groups: aCount, bias: aBoolean };
+const FORWARD = { ...SHARED, paddingMode: oneOf(["zeros", "reflect", "replicate", "circular"]) };
+const TRANSPOSED = { ...SHARED, outputPadding: anything };
+
+export abstract class Convolution extends Module {
+  weight: Parameter<FloatType>;
+  bias: Parameter<FloatType> | undefined;
+  protected readonly compute: (x: Value) => Value;
+
+  constructor(
+    rank: number,
+    transposed: boolean,
+    readonly inChannels: number,
+    readonly outChannels: number,
+    kernelSize: Sizes,
+    given: ConvOptions & Pick<ConvTransposeOptions, "outputPadding"> = {},
+  ) {
+    super();
+    const name = `${transposed ? "ConvTranspose" : "Conv"}${rank}d`;
+    const owner = `nn.${name}`;
+    checkCounts(owner, { inChannels, outChannels });
+    const options = layerOptions(name, given, transposed ? TRANSPOSED : FORWARD);
+    const { groups = 1, bias = true, padding = 0, paddingMode = "zeros" } = options;
+    if (inChannels % groups || outChannels % groups)
+      throw badInput(`${owner}: ${groups} groups must divide both ${inChannels} and ${outChannels} channels`);
+    const kernel = perAxis(owner, "kernelSize", kernelSize, rank);
+    const stride = perAxis(owner, "stride", options.stride ?? 1, rank);
+    const dilation = perAxis(owner, "dilation", options.dilation ?? 1, rank);
+    const outputPadding = perAxis(owner, "outputPadding", options.outputPadding ?? 0, rank, 0);
+    if (padding === "same" && (transposed || stride.some((n) => n > 1)))
+      throw badInput(
+        `${owner}: padding "same" is for a plain convolution of stride 1; give the padding as numbers`,
+      );
+    const pairs =
+      padding === "same"
+        ? kernel.map((size, i) =>
+            [Math.floor, Math.ceil].map((round) => round(((size - 1) * dilation[i]) / 2)),
+          )
+        : perAxis(owner, "padding", padding === "valid" ? 0 : padding, rank, 0).map((n) => [n, n]);
+
+    const [first, second] = transposed ? [inChannels, outChannels] : [outChannels, inChannels];
+    const fill = byFanIn((second / groups) * product(kernel));
+    this.weight = weights([first, second / groups, ...kernel], fill, options);
+    this.bias = bias ? weights([outChannels], fill, options) : undefined;
+    this.compute = (input) =>
+      traced(`c${name.slice(1)}`, input, (x) => {
+        const weight = meeting(x, this.weight);
+        const shared = { bias: meeting(x, this.bias), stride, dilation, groups };
+        if (transposed) return convTranspose(x, weight, { ...shared, padding: pairs, outputPadding });
+        if (paddingMode === "zeros") return conv(x, weight, { ...shared, padding: pairs });
+        return conv(pad(x, pairs.toReversed().flat(), { mode: paddingMode }), weight, shared);
+      });
+  }
+
+  forward<D extends DType>(x: Tensor<D>): Tensor<D> {
+    return this.compute(x) as Tensor<D>;
+  }
+}
+
+export class Conv1d extends Convolution {
+  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvOptions) {
+    super(1, false, inChannels, outChannels, kernelSize, options);
+  }
+}
+
+export class Conv2d extends Convolution {
+  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvOptions) {
+    super(2, false, inChannels, outChannels, kernelSize, options);
+  }
+}
+
+export class Conv3d extends Convolution {
+  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvOptions) {
+    super(3, false, inChannels, outChannels, kernelSize, options);
+  }
+}
+
+export class ConvTranspose1d extends Convolution {
+  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvTransposeOptions) {
+    super(1, true, inChannels, outChannels, kernelSize, options);
+  }
+}
+
+export class ConvTranspose2d extends Convolution {
+  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvTransposeOptions) {
+    super(2, true, inChannels, outChannels, kernelSize, options);
+  }
+}
+
+export class ConvTranspose3d extends Convolution {
+  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvTransposeOptions) {
+    super(3, true, inChannels, outChannels, kernelSize, options);
+  }
+}

@@ -1,0 +1,87 @@
+// A model's state to and from named arrays.
+import { convertArray, HostArray } from "../../base/array.js";
+import { isRecord, showValue } from "../../base/checks.js";
+import { isFloat } from "../../base/dtype.js";
+import { badInput } from "../../base/errors.js";
+import { sameShape, showShape, showType } from "../../base/shape.js";
+import type { InitContext } from "../../graph/state.js";
+import type { Variable } from "../variable.js";
+import { copyOf, transient } from "./parameter.js";
+
+/** Tied variables appear once under each of their keys. */
+export type NamedVariables = readonly (readonly [key: string, variable: Variable])[];
+
+export interface KeyMismatch {
+  readonly missingKeys: string[];
+  readonly unexpectedKeys: string[];
+}
+
+/** What the last engine would initialise a variable from, so that reading it first changes nothing. */
+export const promised = new WeakMap<Variable, InitContext>();
+
+export async function readState(named: NamedVariables, seed?: number): Promise<Record<string, HostArray>> {
+  const copies = new Map<Variable, HostArray>();
+  const entries: [string, HostArray][] = [];
+  for (const [key, variable] of named.filter(([, each]) => !transient.has(each))) {
+    const context = { key, seed: 0, ...promised.get(variable), ...(seed !== undefined && { seed }) };
+    const value = copies.get(variable) ?? copyOf(await variable.cell.read(context));
+    copies.set(variable, value);
+    entries.push([key, value]);
+  }
+  return Object.fromEntries(entries);
+}
+
+const MOST_LISTED = 8;
+
+function listed(title: string, items: readonly string[]): string[] {
+  if (!items.length) return [];
+  const more = items.length > MOST_LISTED ? `, and ${items.length - MOST_LISTED} more` : "";
+  return [`  ${title}: ${items.slice(0, MOST_LISTED).join(", ")}${more}`];
+}
+
+function misfit(value: unknown, variable: Variable): string | undefined {
+  if (!(value instanceof HostArray)) return `must be an array(…), but is ${showValue(value)}`;
+  if (!sameShape(value.shape, variable.shape))
+    return `must be ${showShape(variable.shape)}, but is ${showShape(value.shape)}`;
+  if (isFloat(value.dtype) && !isFloat(variable.dtype))
+    return `must be ${showType(variable)}, but is ${showType(value)}`;
+  return undefined;
+}
+
+/** Sets every variable or, on an error, none. */
+export function writeState(
+  all: NamedVariables,
+  arrays: Readonly<Record<string, HostArray>>,
+  strict: boolean,
+): KeyMismatch {
+  if (!(isRecord(arrays) as boolean) || arrays instanceof Promise || arrays instanceof Map)
+    throw badInput(`loadStateDict: expected an object of arrays by key, but got ${showValue(arrays)}`);
+  const named = all.filter(([, variable]) => !transient.has(variable));
+  const given = named.filter(([key]) => Object.hasOwn(arrays, key));
+  // Files hold a tied weight under one of its keys, and old ones lack the batch counters.
+  const covered = new Set(given.map(([, variable]) => variable));
+  const missingKeys = named
+    .filter(([key, variable]) => !covered.has(variable) && !key.endsWith("num_batches_tracked"))
+    .map(([key]) => key);
+  const known = new Set(named.map(([key]) => key));
+  const unexpectedKeys = Object.keys(arrays).filter((key) => !known.has(key));
+  const misfits = given.flatMap(([key, variable]) => {
+    const fault = misfit(arrays[key], variable);
+    return fault ? [`${key} ${fault}`] : [];
+  });
+  const keyFaults = strict
+    ? [...listed("missing", missingKeys), ...listed("unexpected", unexpectedKeys)]
+    : [];
+  if (keyFaults.length || misfits.length) {
+    const hint = keyFaults.length ? ["  hint: { strict: false } loads the keys that match"] : [];
+    const lines = [...keyFaults, ...listed("wrong", misfits), ...hint];
+    throw badInput(
+      ["loadStateDict: the arrays do not fit the model, so none was loaded", ...lines].join("\n"),
+    );
+  }
+  const values = given.map(([key, { dtype }]) =>
+    arrays[key].dtype === dtype ? copyOf(arrays[key]) : convertArray(arrays[key], dtype),
+  );
+  for (const [i, [, variable]] of given.entries()) variable.cell.set(values[i]);
+  return { missingKeys, unexpectedKeys };
+}

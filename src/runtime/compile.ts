@@ -1,0 +1,44 @@
+import { isRecord, pick, showValue } from "../base/checks.js";
+import { badInput } from "../base/errors.js";
+import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
+import type { Graph } from "../graph/graph.js";
+import type { CompileOptions } from "../program/options.js";
+import type { Program as TiledProgram } from "../program/program.js";
+import {
+  CACHE_FIELDS,
+  type CacheOptions,
+  COMPILE_FIELDS,
+  checkCombination,
+  checkOptions,
+  TASK_FIELDS,
+} from "./options.js";
+import { type Program, wrapProgram } from "./program.js";
+
+export function isGraph(value: unknown): value is Graph {
+  return isRecord(value) && isRecord(value.body) && Array.isArray(value.states);
+}
+
+/** Tiles a graph across the IPU. A program that does not fit is still returned, so that it can be estimated. */
+export async function compile<Input extends string, Output extends string>(
+  graph: Graph<Input, Output>,
+  options: CompileOptions & CacheOptions & TaskOptions = {},
+): Promise<Program<Input, Output>> {
+  const start = performance.now();
+  if (!isGraph(graph))
+    throw badInput(`compile: expected a graph from trace() or importOnnx(), but got ${showValue(graph)}`);
+  checkOptions(options, COMPILE_FIELDS, CACHE_FIELDS, TASK_FIELDS);
+  // A copy, so that the program does not change when the caller's object does.
+  const wanted: CompileOptions = JSON.parse(JSON.stringify(pick(options, COMPILE_FIELDS)));
+  checkCombination(graph, wanted);
+  throwIfCancelled(options.signal);
+
+  const build = async (): Promise<TiledProgram> => {
+    const { compileGraph } = await import("../compiler/compile.js");
+    return compileGraph(graph, wanted, pick(options, TASK_FIELDS));
+  };
+  const cacheDir = options.cacheDir ?? globalThis.process?.env.TILEWRIGHT_CACHE_DIR;
+  const tiled = cacheDir
+    ? await (await import("./stored/cache.js")).cached(cacheDir, graph, wanted, build)
+    : await build();
+  return wrapProgram(tiled, performance.now() - start);
+}

@@ -1,0 +1,90 @@
+// Shuffling, rebatching and prefetching. A checkpoint's position counts on these orders staying as they are.
+import type { Arrays } from "../engine.js";
+import { concatRows, rowCount, sliceRows, takeRows } from "./rows.js";
+
+/** MurmurHash3's 32-bit finaliser. */
+function mix(value: number): number {
+  const a = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
+  const b = Math.imul(a ^ (a >>> 13), 0xc2b2ae35);
+  return (b ^ (b >>> 16)) >>> 0;
+}
+
+export function inOrder(count: number): Uint32Array {
+  return new Uint32Array(count).map((_, i) => i);
+}
+
+/** A Fisher-Yates shuffle that depends only on its arguments. */
+export function shuffledOrder(count: number, ...keys: number[]): Uint32Array {
+  const key = keys.reduce((hash, each) => mix(hash + each + 0x9e3779b9), 0);
+  const order = inOrder(count);
+  for (let i = count - 1; i > 0; i--) {
+    const j = Math.floor((mix(key ^ mix(i)) / 2 ** 32) * (i + 1));
+    [order[i], order[j]] = [order[j], order[i]];
+  }
+  return order;
+}
+
+/** Chunks of exactly `size` rows, and a shorter one at the end. Each is a copy. */
+export async function* rebatched(chunks: AsyncIterable<Arrays>, size: number): AsyncGenerator<Arrays> {
+  let held: Arrays[] = [];
+  let count = 0;
+  for await (const chunk of chunks) {
+    for (let at = 0; at < rowCount(chunk); ) {
+      const end = Math.min(rowCount(chunk), at + size - count);
+      const piece = sliceRows(chunk, at, end);
+      count += end - at;
+      at = end;
+      // What waits for more rows is copied now, since a source may fill one buffer again and again.
+      held.push(count < size ? concatRows([piece]) : piece);
+      if (count < size) continue;
+      yield concatRows(held);
+      held = [];
+      count = 0;
+    }
+  }
+  if (count) yield concatRows(held);
+}
+
+/** Shuffles up to `buffer` rows at a time, and carries half of them on to mix with the next. */
+export async function* shuffledStream(
+  chunks: AsyncIterable<Arrays>,
+  buffer: number,
+  ...keys: number[]
+): AsyncGenerator<Arrays> {
+  const half = Math.ceil(buffer / 2);
+  let carried: Arrays | undefined;
+  let round = 0;
+  for await (const fresh of rebatched(chunks, half)) {
+    const rows: Arrays = carried ? concatRows([carried, fresh]) : fresh;
+    const order = shuffledOrder(rowCount(rows), ...keys, round++);
+    carried = takeRows(rows, order.subarray(0, half));
+    if (order.length > half) yield takeRows(rows, order.subarray(half));
+  }
+  if (carried) yield carried;
+}
+
+function nextTurn(): Promise<void> {
+  return new Promise((resolve) => (globalThis.setImmediate ?? setTimeout)(resolve));
+}
+
+/** Keeps `depth` items on their way while the caller works on the last one. */
+export async function* prefetched<T>(items: AsyncGenerator<T>, depth: number): AsyncGenerator<T> {
+  const ahead: Promise<IteratorResult<T>>[] = [];
+  try {
+    for (;;) {
+      const item = await (ahead.shift() ?? items.next());
+      if (item.done) return;
+      while (ahead.length < depth) {
+        // On the event loop's next turn, by when the caller has set the device going.
+        const next = nextTurn().then(() => items.next());
+        // A failure is thrown when its item's turn comes.
+        next.catch(() => {});
+        ahead.push(next);
+      }
+      yield item.value;
+    }
+  } finally {
+    // Not awaited: a source that waits for more data must not hold up a caller that has left.
+    items.return(undefined).catch(() => {});
+  }
+}

@@ -1,0 +1,65 @@
+// Every source of samples, as a stream of chunks.
+import type { HostArray } from "../../base/array.js";
+import { isRecord } from "../../base/checks.js";
+import { badInput } from "../../base/errors.js";
+import type { Arrays } from "../engine.js";
+import { checkRows } from "./rows.js";
+
+/** Any number of samples: by name, an array or the path of an npy or IDX file; or an npz or safetensors file. */
+export type Chunk = Readonly<Record<string, HostArray | string | URL>> | string | URL;
+
+type Chunks = Iterable<Chunk> | AsyncIterable<Chunk>;
+
+/** One chunk, a list or stream of them, or a function that gives an epoch's. */
+export type DataSource = Chunk | Chunks | ((epoch: number) => Chunks);
+
+function isPath(value: unknown): value is string | URL {
+  return typeof value === "string" || value instanceof URL;
+}
+
+export function isStream(source: DataSource): source is Exclude<DataSource, Chunk> {
+  if (typeof source === "function") return true;
+  return !isPath(source) && (Symbol.iterator in Object(source) || Symbol.asyncIterator in Object(source));
+}
+
+/** The chunk itself, if it is all in memory. */
+export function inMemory(chunk: Chunk): Arrays | undefined {
+  if (isPath(chunk) || (isRecord(chunk) && Object.values(chunk).some(isPath))) return undefined;
+  return checkRows(chunk, "the data");
+}
+
+async function readArray(path: string | URL): Promise<HostArray> {
+  if (/\.npy$/i.test(String(path))) return (await import("../../formats/npy.js")).readNpy(path);
+  return (await import("../../formats/idx.js")).readIdx(path);
+}
+
+export async function readArrays(path: string | URL): Promise<Arrays> {
+  if (/\.npz$/i.test(String(path))) return (await import("../../formats/npz.js")).readNpz(path);
+  return (await import("../../formats/safetensors.js")).readSafetensors(path);
+}
+
+export async function readChunk(chunk: Chunk): Promise<Arrays> {
+  if (isPath(chunk)) return checkRows(await readArrays(chunk), String(chunk));
+  const ready = inMemory(chunk);
+  if (ready) return ready;
+  const entries = Object.entries(chunk).map(async ([name, each]) => [
+    name,
+    isPath(each) ? await readArray(each) : each,
+  ]);
+  return checkRows(Object.fromEntries(await Promise.all(entries)), "the data");
+}
+
+/** Iterators that an epoch has begun to use up. */
+const USED = new WeakSet<object>();
+
+export async function* chunksOf(source: Exclude<DataSource, Chunk>, epoch: number): AsyncGenerator<Arrays> {
+  const chunks = typeof source === "function" ? source(epoch) : source;
+  if (!isStream(chunks))
+    throw badInput("the data function must return a list or a stream of chunks, as a generator does");
+  if (USED.has(chunks))
+    throw badInput(
+      "the data is a stream, which can be read only once; give the function that makes it instead",
+    );
+  if ("next" in chunks || "pipe" in chunks || "getReader" in chunks) USED.add(chunks);
+  for await (const chunk of chunks) yield readChunk(chunk);
+}

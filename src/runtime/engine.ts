@@ -1,0 +1,150 @@
+import { HostArray, zerosOf } from "../base/array.js";
+import { type Fields, satisfying } from "../base/checks.js";
+import { badInput } from "../base/errors.js";
+import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
+import type { Optimizer } from "../dsl/optim/optimizer.js";
+import { optimizerSettings } from "../dsl/optim/settings.js";
+import { estimate } from "../estimate/estimate.js";
+import type { StateCell } from "../graph/state.js";
+import { DataLoader } from "./data/loader.js";
+import { checkInputs } from "./inputs.js";
+import { checkOptions, TASK_FIELDS } from "./options.js";
+import { compileMsOf, type Program, tiledOf } from "./program.js";
+import type { Profile } from "./report.js";
+import type { Session, TimedExecution } from "./session.js";
+import { readCheckpoint, writeCheckpoint } from "./stored/checkpoint.js";
+
+export type Arrays<Name extends string = string> = Record<Name, HostArray>;
+
+export type RunOptions = Pick<TaskOptions, "signal">;
+
+export interface CheckpointOptions {
+  /** Its position is saved or restored too. */
+  readonly loader?: DataLoader;
+}
+
+const CHECKPOINT_FIELDS: Fields<CheckpointOptions> = {
+  loader: satisfying("a DataLoader", (value) => value instanceof DataLoader),
+};
+
+/** A program on a device. An idle engine does not keep the process alive. */
+export interface Engine<Input extends string = string, Output extends string = string> {
+  readonly program: Program<Input, Output>;
+  /** The samples that one run takes: the length of axis 0 of its first input. */
+  readonly batchSize: number;
+  /** Calls that overlap take their turns. Leave the arrays unchanged until the promise settles. */
+  run(inputs: Readonly<Arrays<Input>>, options?: RunOptions): Promise<Arrays<Output>>;
+  /** The estimate, with the last run's trip counts, and the times that runs took on this host. */
+  profile(): Profile;
+  /** Changes hyperparameters for the runs that follow, without compiling. Moments and the step count stay. */
+  setOptimizer(optimizer: Optimizer): void;
+  /** Saves the weights, the optimiser's state, the loss scale, the random state and the loader's position. */
+  saveCheckpoint(path: string | URL, options?: CheckpointOptions): Promise<void>;
+  loadCheckpoint(path: string | URL, options?: CheckpointOptions): Promise<void>;
+  /** Waits for the runs that were started, brings the weights back, and frees the device. */
+  close(): Promise<void>;
+}
+
+const MOST_TIMES_KEPT = 100_000;
+
+/** The last run that was asked for, of any engine, that changes each cell. */
+const WRITERS = new WeakMap<StateCell, Promise<unknown>>();
+
+/** Waits for a promise that never rejects, or until the signal aborts. */
+function until(promise: Promise<unknown>, signal: AbortSignal | undefined): Promise<void> {
+  return new Promise<void>((resolve) => {
+    const end = (): void => {
+      signal?.removeEventListener("abort", end);
+      resolve();
+    };
+    if (signal?.aborted) end();
+    else signal?.addEventListener("abort", end);
+    promise.then(end);
+  });
+}
+
+export class DeviceEngine<Input extends string, Output extends string> implements Engine<Input, Output> {
+  readonly #session: Session;
+  readonly #runMs: number[] = [];
+  #counts: Pick<TimedExecution, "branches" | "measuredCycles"> = {};
+  #queue: Promise<unknown> = Promise.resolve();
+  #closed: Promise<void> | undefined;
+
+  constructor(
+    readonly program: Program<Input, Output>,
+    session: Session,
+  ) {
+    this.#session = session;
+  }
+
+  get batchSize(): number {
+    return Object.values((this.program as Program).inputs)[0]?.shape[0] ?? 1;
+  }
+
+  async run(inputs: Readonly<Arrays<Input>>, options: RunOptions = {}): Promise<Arrays<Output>> {
+    checkOptions(options, { signal: TASK_FIELDS.signal });
+    if (this.#closed) throw badInput("run: the engine is closed; open another to run the program again");
+    const given = checkInputs(tiledOf(this.program), inputs ?? {});
+    const { arrays, branches, measuredCycles, runMs } = await this.#inTurn(
+      () => this.#session.run(given, options.signal),
+      options.signal,
+    );
+    this.#counts = { branches, measuredCycles };
+    if (this.#runMs.length === MOST_TIMES_KEPT) this.#runMs.splice(0, MOST_TIMES_KEPT / 2);
+    this.#runMs.push(runMs);
+    const outputs = Object.entries((this.program as Program).outputs).map(([name, type]) => {
+      const flat = arrays.get(name);
+      return [name, flat ? new HostArray(type.dtype, type.shape, flat.data) : zerosOf(type)];
+    });
+    return Object.fromEntries(outputs);
+  }
+
+  profile(): Profile {
+    const wall = { compileMs: compileMsOf(this.program), runMs: [...this.#runMs] };
+    const { branches, measuredCycles } = this.#counts;
+    const report = { ...estimate(tiledOf(this.program), branches), wall };
+    return measuredCycles === undefined ? report : { ...report, measuredCycles };
+  }
+
+  setOptimizer(optimizer: Optimizer): void {
+    const { training, states } = tiledOf(this.program).graph;
+    if (!training) throw badInput("setOptimizer: this engine does not train; use trainingModel");
+    const values = optimizerSettings(states, optimizer);
+    this.#inTurn(async () => {
+      for (const { key, cell } of states) {
+        const value = values.get(key);
+        if (value) cell.set(value);
+      }
+    });
+  }
+
+  async saveCheckpoint(path: string | URL, options: CheckpointOptions = {}): Promise<void> {
+    checkOptions(options, CHECKPOINT_FIELDS);
+    const position = options.loader?.position;
+    await this.#inTurn(() => writeCheckpoint(path, tiledOf(this.program), position));
+  }
+
+  async loadCheckpoint(path: string | URL, options: CheckpointOptions = {}): Promise<void> {
+    checkOptions(options, CHECKPOINT_FIELDS);
+    await this.#inTurn(() => readCheckpoint(path, tiledOf(this.program), options.loader));
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= this.#inTurn(() => this.#session.close());
+    return this.#closed;
+  }
+
+  /** Does `work` after all that was asked of this engine, and of any other that changes its state. */
+  #inTurn<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const writers = new Set(this.#session.used.map(({ cell }) => WRITERS.get(cell)));
+    const turn = Promise.all([this.#queue, ...writers]);
+    const result = until(turn, signal).then(() => {
+      throwIfCancelled(signal);
+      return work();
+    });
+    // It resolves to nothing, or each run would keep all those before it alive.
+    this.#queue = Promise.allSettled([turn, result]).then(() => {});
+    for (const { cell } of this.#session.changed) WRITERS.set(cell, this.#queue);
+    return result;
+  }
+}

@@ -1,0 +1,45 @@
+// The program as users hold it. What is inside may change with any release, so none of it shows.
+import { showValue } from "../base/checks.js";
+import { badInput } from "../base/errors.js";
+import type { TensorType } from "../base/shape.js";
+import type { ResolvedOptions } from "../program/options.js";
+import type { Program as TiledProgram } from "../program/program.js";
+import { runInputTypes } from "./inputs.js";
+
+/** A compiled graph, to estimate, simulate, export or save. */
+export interface Program<Input extends string = string, Output extends string = string> {
+  /** What one run takes: all its micro batches, along axis 0. */
+  readonly inputs: Readonly<Record<Input, TensorType>>;
+  /** What one run gives. */
+  readonly outputs: Readonly<Record<Output, TensorType>>;
+  readonly options: ResolvedOptions;
+}
+
+const INSIDE = new WeakMap<object, { tiled: TiledProgram; compileMs: number }>();
+
+export function wrapProgram<Input extends string, Output extends string>(
+  tiled: TiledProgram,
+  compileMs = 0,
+): Program<Input, Output> {
+  const program: Program = Object.freeze({
+    inputs: runInputTypes(tiled),
+    outputs: Object.fromEntries(
+      Object.entries(tiled.outputs).filter(([name]) => name !== tiled.traps?.output),
+    ),
+    options: tiled.options,
+  });
+  INSIDE.set(program, { tiled, compileMs });
+  return program as Program<Input, Output>;
+}
+
+export function tiledOf(program: Program): TiledProgram {
+  const tiled = INSIDE.get(program)?.tiled;
+  if (tiled) return tiled;
+  const given = "body" in Object(program) ? "a graph; compile it first" : showValue(program);
+  throw badInput(`expected a program from compile() or loadProgram(), but got ${given}`);
+}
+
+/** How long the program took to compile, or to read from a file. */
+export function compileMsOf(program: Program): number {
+  return INSIDE.get(program)?.compileMs ?? 0;
+}

@@ -1,0 +1,220 @@
+// Keeps a device and the host's state cells in step.
+//
+// State goes to the device when a cell has changed, and comes back only when someone reads a cell.
+// The session keeps the last whole copy that the host saw, and goes back to it when a run fails,
+// so a half-finished update is never taken for weights.
+import { HostArray } from "../base/array.js";
+import { badInput, invariant, TilewrightError } from "../base/errors.js";
+import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
+import { sameType, showType, type TensorType } from "../base/shape.js";
+import type { State } from "../graph/graph.js";
+import type { Device, Execution } from "../program/device.js";
+import type { Port, Program } from "../program/program.js";
+import { allSteps } from "../program/walk.js";
+
+export type OpenDevice = (task: TaskOptions) => Promise<Device>;
+
+export interface TimedExecution extends Execution {
+  /** Data in to data out, without the loading of state. */
+  readonly runMs: number;
+}
+
+/** The type of the array in a state's cell. */
+export function cellType({ type, groups }: State, replicas: number): TensorType {
+  return groups ? { dtype: type.dtype, shape: [replicas / groups.size, ...type.shape] } : type;
+}
+
+export async function readState(
+  state: State,
+  program: Pick<Program, "options" | "replicas">,
+): Promise<HostArray> {
+  const value = await state.cell.read({ seed: program.options.seed, key: state.key });
+  const wanted = cellType(state, program.replicas);
+  if (!sameType(value, wanted))
+    throw badInput(
+      `"${state.key}" is ${showType(value)}, but the program was compiled for ${showType(wanted)}`,
+    );
+  return value;
+}
+
+function checkTraps({ traps }: Program, { arrays }: Execution): void {
+  const flags = traps && arrays.get(traps.output);
+  if (!flags) return;
+  const first = flags.toFloat32().reduce((a, b) => Math.min(a, b), Infinity);
+  if (first in traps.messages) throw new TilewrightError("fault", traps.messages[first]);
+}
+
+export class Session {
+  /** The state that the device needs, and the part of it that a run changes. */
+  readonly used: readonly State[];
+  readonly changed: readonly State[];
+  private device: Device | undefined;
+  private loaded = false;
+  /** The version of each cell that the device holds. */
+  private readonly versions = new Map<State, number>();
+  /** The host's last copy of the changed state, and how many runs the device is ahead of it. */
+  private kept = new Map<string, HostArray>();
+  private runsAhead = 0;
+  private readonly mayStop: boolean;
+  private busy: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly program: Program,
+    private readonly openDevice: OpenDevice,
+    checked: boolean,
+  ) {
+    const statesOf = (direction: Port["direction"]): State[] => {
+      const ports = program.ports.filter((port) => port.role === "state" && port.direction === direction);
+      const keys = new Set(ports.map(({ name }) => name));
+      return program.graph.states.filter(({ key }) => keys.has(key));
+    };
+    this.changed = statesOf("out");
+    this.used = [...new Set([...statesOf("in"), ...this.changed])];
+    this.mayStop =
+      checked ||
+      program.traps !== undefined ||
+      allSteps(program).some((step) => step.kind === "callback" && step.fn.run);
+  }
+
+  async open(task: TaskOptions): Promise<Device> {
+    this.device ??= await this.openDevice(task);
+    return this.device;
+  }
+
+  /** Calls do not overlap, though a cell may be read at any time. */
+  async run(inputs: ReadonlyMap<string, HostArray>, signal?: AbortSignal): Promise<TimedExecution> {
+    // Outside the lock, since a cell may have to fetch its value from this very device.
+    const stale = await this.readStale();
+    const done = await this.exclusively(async () => {
+      if (!this.loaded && !stale?.all) return undefined;
+      // Where a stop is to be expected, it costs a copy of the state and loses no earlier run.
+      if (this.mayStop || signal) await this.fetch();
+      throwIfCancelled(signal);
+      const execution = await this.guarded(async () => {
+        const device = await this.open({ signal });
+        if (stale) await this.load(device, stale, signal);
+        const start = performance.now();
+        const result = await device.execute(
+          "run",
+          (port) => port.value ?? supplied(inputs, port.name),
+          signal,
+        );
+        checkTraps(this.program, result);
+        return { ...result, runMs: performance.now() - start };
+      });
+      this.deferChanged();
+      return execution;
+    });
+    // Meanwhile a read failed and took the device with it.
+    return done ?? this.run(inputs, signal);
+  }
+
+  /** Hands the newest state back to the cells, which outlive the device. */
+  close(): Promise<void> {
+    return this.exclusively(async () => {
+      const owned = (): State[] => this.changed.filter((state) => this.isCurrent(state));
+      if (owned().length) await this.fetch();
+      for (const state of owned()) state.cell.set(supplied(this.kept, state.key));
+      await this.drop();
+    });
+  }
+
+  private isCurrent(state: State): boolean {
+    return this.versions.get(state) === state.cell.version;
+  }
+
+  /** What the device lacks. It takes all of its state at once, or all of its settings. */
+  private async readStale(): Promise<Stale | undefined> {
+    const all = !this.loaded || this.used.some((state) => state.role !== "setting" && !this.isCurrent(state));
+    if (!all && this.used.every((state) => this.isCurrent(state))) return undefined;
+    const states = this.used.filter(({ role }) => all || role === "setting");
+    const versions = new Map(states.map((state) => [state, state.cell.version]));
+    const values = new Map<string, HostArray>();
+    for (const state of states) values.set(state.key, await readState(state, this.program));
+    return { all, versions, values };
+  }
+
+  private async load(device: Device, { all, versions, values }: Stale, signal?: AbortSignal): Promise<void> {
+    const supply = (port: Port): HostArray => port.value ?? supplied(values, port.name);
+    if (all) {
+      this.kept = new Map(this.changed.map(({ key }) => [key, supplied(values, key)]));
+      this.runsAhead = 0;
+      await device.execute("load", supply, signal);
+      this.loaded = true;
+    }
+    await device.execute("configure", supply, signal);
+    for (const [state, version] of versions) this.versions.set(state, version);
+  }
+
+  private deferChanged(): void {
+    if (this.changed.length) this.runsAhead++;
+    // A cell that was set during the run keeps its new value, which the next run loads.
+    for (const state of this.changed.filter((each) => this.isCurrent(each))) {
+      state.cell.defer(() =>
+        this.exclusively(async () => {
+          await this.fetch();
+          return supplied(this.kept, state.key);
+        }),
+      );
+      this.versions.set(state, state.cell.version);
+    }
+  }
+
+  private async fetch(): Promise<void> {
+    const { device } = this;
+    if (!this.runsAhead || !device) return;
+    const { arrays } = await this.guarded(() =>
+      device.execute("read", (port) => supplied(this.kept, port.name)),
+    );
+    this.kept = new Map(
+      this.changed.map((state) => {
+        const { dtype, shape } = cellType(state, this.program.replicas);
+        return [state.key, new HostArray(dtype, shape, supplied(arrays, state.key).data)];
+      }),
+    );
+    this.runsAhead = 0;
+  }
+
+  /** After a failure nothing on the device can be trusted. The next run opens another. */
+  private async guarded<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      const lost = this.runsAhead;
+      // The first error is the one that tells the cause.
+      await this.drop().catch(() => {});
+      if (lost && error instanceof Error) {
+        const runs = lost === 1 ? "run" : `${lost} runs`;
+        error.message += `\nThe weights went back to the host's last copy, so the ${runs} before this must be made again.`;
+      }
+      throw error;
+    }
+  }
+
+  private async drop(): Promise<void> {
+    const { device } = this;
+    this.device = undefined;
+    this.loaded = false;
+    this.runsAhead = 0;
+    this.versions.clear();
+    await device?.close();
+  }
+
+  private exclusively<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.busy.then(work);
+    this.busy = result.catch(() => {});
+    return result;
+  }
+}
+
+interface Stale {
+  readonly all: boolean;
+  readonly versions: ReadonlyMap<State, number>;
+  readonly values: ReadonlyMap<string, HostArray>;
+}
+
+function supplied(arrays: ReadonlyMap<string, HostArray>, name: string): HostArray {
+  const array = arrays.get(name);
+  invariant(array, `no array for "${name}"`);
+  return array;
+}

@@ -1,0 +1,40 @@
+import { pick } from "../base/checks.js";
+import { badInput } from "../base/errors.js";
+import type { TaskOptions } from "../base/progress.js";
+import { assertFits } from "../estimate/fit.js";
+import type { Device } from "../program/device.js";
+import type { Program as TiledProgram } from "../program/program.js";
+import { DeviceEngine, type Engine } from "./engine.js";
+import { checkOptions, ENGINE_FIELDS, type EngineOptions, TASK_FIELDS } from "./options.js";
+import { type Program, tiledOf } from "./program.js";
+import { Session } from "./session.js";
+
+// Each backend is loaded when it is first used: an estimate needs neither.
+async function openDevice(program: TiledProgram, options: EngineOptions, task: TaskOptions): Promise<Device> {
+  const { device = "sim", threads, checked } = options;
+  if (device === "sim") {
+    const { openSimulator } = await import("../sim-wasm/simulator.js");
+    return openSimulator(program, { threads, checked }, task);
+  }
+  if (checked) throw badInput(`option "checked" is a mode of the simulator, but "device" is "${device}"`);
+  const { openPoplar } = await import("../hw-backend/device.js");
+  return openPoplar(program, { device }, task);
+}
+
+/** Puts a program on the simulator or, with `device`, on an IPU. */
+export async function simulate<Input extends string, Output extends string>(
+  program: Program<Input, Output>,
+  options: EngineOptions & TaskOptions = {},
+): Promise<Engine<Input, Output>> {
+  checkOptions(options, ENGINE_FIELDS, TASK_FIELDS);
+  const tiled = tiledOf(program);
+  assertFits(tiled);
+  const engineOptions = pick(options, ENGINE_FIELDS);
+  const session = new Session(
+    tiled,
+    (task) => openDevice(tiled, engineOptions, task),
+    options.checked ?? false,
+  );
+  await session.open(pick(options, TASK_FIELDS));
+  return new DeviceEngine(program, session);
+}
