@@ -7,9 +7,9 @@
 import { roundUp } from "../base/shape.js";
 import { blockBytes, residentBytes, STACK_BYTES } from "../estimate/resident.js";
 import { liveness } from "../program/liveness.js";
+import { FirstFit, Skyline } from "../program/packing.js";
 import type { Allocation, Schedule, VariableId } from "../program/program.js";
 import { tileLimit } from "../program/walk.js";
-import { FirstFit, Skyline } from "./packing.js";
 
 const ALIGNMENT_BYTES = 16;
 

@@ -102,6 +102,8 @@ export interface LoopVertex {
    */
   readonly grain: number;
   readonly body: readonly Statement[];
+  /** A user wrote the body, so even fast mode keeps it inside its operands. It is part of the key. */
+  readonly custom?: boolean;
   /** A user's figure, in place of the one read off the body. */
   readonly cycles?: number;
   /** A user's C++ for the hardware: the statements of `compute(workerId)`. `body` is its model. */

@@ -1,5 +1,5 @@
 // Packs items that each need some bytes during some intervals of time. It knows nothing of tensors.
-import type { Interval } from "../program/liveness.js";
+import type { Interval } from "./liveness.js";
 
 /** Byte ranges as [start, end, start, end, ...], ascending and apart. */
 type Ranges = number[];
