@@ -9,6 +9,7 @@ export default defineConfig(({ mode }) => ({
   test: {
     include: [mode === "slow" ? slow : "test/**/*.test.ts"],
     exclude: mode === "slow" ? [] : [slow],
+    globalSetup: ["scripts/build-wasm.ts"],
     testTimeout: 300_000,
     hookTimeout: 300_000,
   },

@@ -1,0 +1,71 @@
+// Builds src/sim-wasm/generated/: the AssemblyScript runtime, and the workers as plain JavaScript.
+// Usage: tsx scripts/build-wasm.ts. It does nothing when their sources have not changed.
+import { createHash } from "node:crypto";
+import { mkdir, readdir, readFile, rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+const SELF = fileURLToPath(import.meta.url);
+const SIMULATOR = fileURLToPath(new URL("../src/sim-wasm", import.meta.url));
+const GENERATED = join(SIMULATOR, "generated");
+
+async function hashOfSources(): Promise<string> {
+  const hash = createHash("sha256").update(await readFile(SELF));
+  for (const folder of ["assembly", "threads"].map((name) => join(SIMULATOR, name)))
+    for (const name of (await readdir(folder)).sort()) hash.update(await readFile(join(folder, name)));
+  return hash.digest("hex");
+}
+
+/** Whole or not at all, since tests in other processes may be reading the old file. */
+async function save(name: string, content: string | Uint8Array): Promise<void> {
+  const temporary = join(GENERATED, `${name}.${process.pid}`);
+  await writeFile(temporary, content);
+  await rename(temporary, join(GENERATED, name));
+}
+
+async function buildRuntime(): Promise<void> {
+  const asc = await import("assemblyscript/asc");
+  const flags = `-O3 --debug --noAssert --runtime stub --use abort= --enable simd,threads --exportTable
+    --importMemory --noExportMemory --sharedMemory --initialMemory 1 --maximumMemory 65536`.split(/\s+/);
+  let binary: string | Uint8Array = "";
+  const { error, stderr } = await asc.main(
+    ["assembly/index.ts", "--baseDir", SIMULATOR, "-o", "runtime.wasm", ...flags],
+    {
+      writeFile: (_, content) => {
+        binary = content;
+      },
+    },
+  );
+  if (error) throw new Error(`${error.message}\n${stderr}`);
+  await save("runtime.wasm", binary);
+}
+
+async function buildWorker(source: string, name: string, platform: "node" | "browser"): Promise<void> {
+  const { build } = await import("esbuild");
+  const entryPoints = [join(SIMULATOR, "threads", source)];
+  const { outputFiles } = await build({
+    entryPoints,
+    platform,
+    bundle: true,
+    target: "es2023",
+    write: false,
+  });
+  await save(name, outputFiles[0].contents);
+}
+
+export async function buildWasm(): Promise<void> {
+  const hash = await hashOfSources();
+  if (hash === (await readFile(join(GENERATED, "sources.sha256"), "utf8").catch(() => ""))) return;
+  await mkdir(GENERATED, { recursive: true });
+  await Promise.all([
+    buildRuntime(),
+    buildWorker("worker.ts", "worker.cjs", "node"),
+    buildWorker("worker.browser.ts", "worker.browser.js", "browser"),
+  ]);
+  await save("sources.sha256", hash);
+}
+
+/** Vitest calls this before the first test. */
+export const setup = buildWasm;
+
+if (process.argv[1] === SELF) await buildWasm();

@@ -1,0 +1,307 @@
+// Writes a loop vertex as a Wasm module. Its one function runs a record: a series of vertices that have
+// the same fields and whose operands lie at even steps.
+import { type Combiner, identityOf } from "../../base/scalar-ops.js";
+import type { Expr, Loop, LoopVertex, ScalarType, Statement } from "../../vertex/ir.js";
+import {
+  chooseLaneAxis,
+  expressionsOf,
+  type LaneAxis,
+  statementsIn,
+  termsOf,
+  variationAlong,
+} from "../../vertex/lanes.js";
+import { SCRATCH_BYTES } from "../assembly/layout.js";
+import { type Cell, Code, i32, type Ref } from "./code.js";
+import { EdgeAccess } from "./edges.js";
+import { Simd } from "./simd.js";
+import { applyOp, laneOf, product, scalar, sum, type Value, VECTOR_LANES, vectorOf } from "./values.js";
+
+/** "bounds" keeps a user's own vertex inside its operands in fast mode. All three give the same bits. */
+export type Checks = "none" | "bounds" | "all";
+
+const IMPORTS = `
+(import "env" "memory" (memory 1 65536 shared))
+(import "runtime" "checkRead" (func $checkRead (param i32 i32 i32)))
+(import "runtime" "checkWrite" (func $checkWrite (param i32 i32 i32 i32)))
+(import "runtime" "shareOut" (func $shareOut (param i32 i32)))
+(import "runtime" "failExpectation" (func $failExpectation (param i32)))`;
+
+const HOST_IMPORTS = { sin: "f32", cos: "f32", rem: "f32 f32" };
+
+export function emitKernel(vertex: LoopVertex, checks: Checks): string {
+  const body = new Emitter(vertex, checks).write();
+  const used = Object.entries(HOST_IMPORTS).filter(([name]) => body.includes(`call $${name} `));
+  const host = used.map(
+    ([name, params]) => `(import "host" "${name}" (func $${name} (param ${params}) (result f32)))`,
+  );
+  return `(module ${IMPORTS} ${host.join(" ")} (func (export "kernel") (param $record i32) (param $scratch i32) ${body}))`;
+}
+
+/** A vertex's `expect` statements. A fault names one by its position here. */
+export function expectationsOf(vertex: LoopVertex): Extract<Statement, { kind: "expect" }>[] {
+  return statementsIn(vertex.body).filter((statement) => statement.kind === "expect");
+}
+
+const COSTLY = new Set("exp expm1 log log1p tanh sigmoid erf sin cos pow atan2 rem".split(" "));
+
+/** Roughly the instructions that the expressions take for one vector. */
+export function weightOf(exprs: readonly Expr[]): number {
+  const weigh = (term: Expr): number => {
+    if (term.kind !== "op") return term.kind === "load" ? 1 : 0;
+    return COSTLY.has(term.op) ? 30 : term.type === "i32" ? 0.25 : 1;
+  };
+  return exprs.flatMap(termsOf).reduce((total, term) => total + weigh(term), 0);
+}
+
+/** A local that is assigned to. */
+interface Mutable {
+  readonly type: ScalarType;
+  readonly cells: readonly Cell[];
+  readonly uniform: boolean;
+}
+
+class Emitter {
+  private readonly code = new Code();
+  private readonly s = new Simd(this.code);
+  private readonly axis: LaneAxis;
+  private readonly assigned: Set<number>;
+  private readonly varies: (local: Expr) => boolean;
+  private readonly locals = new Map<number, Value | Mutable>();
+  private fields: Value[] = [];
+  private edges: EdgeAccess[] = [];
+  /** The vectors in each trip of the loop being written; 0 where it takes one element at a time. */
+  private count = 0;
+  private iteration = i32(0);
+
+  constructor(
+    private readonly vertex: LoopVertex,
+    private readonly checks: Checks,
+  ) {
+    this.axis = chooseLaneAxis(vertex);
+    const targets = statementsIn(vertex.body).flatMap((statement) =>
+      statement.kind === "assign" ? [statement.id] : statement.kind === "reduce" ? [statement.into] : [],
+    );
+    this.assigned = new Set(targets);
+    const variation = variationAlong(vertex.parallel[vertex.parallel.length - 1].id, vertex.body);
+    this.varies = (local) => this.count > 0 && variation(local) !== "uniform";
+  }
+
+  write(): string {
+    const { code, vertex, checks } = this;
+    const [record, scratch] = ["$record", "$scratch"].map((name) => ({
+      text: `(local.get ${name})`,
+      depth: 0,
+    }));
+    const word = (index: number, load = "i32.load"): Ref => code.load(`${load} offset=${index * 4}`, record);
+    const firstField = 3 + 2 * vertex.edges.length;
+    this.fields = vertex.fields.map(({ type }, i) =>
+      type === "f32"
+        ? { type, vectors: [word(firstField + i, "v128.load32_splat")], uniform: true }
+        : scalar(type, word(firstField + i)),
+    );
+    const counts = vertex.parallel.map((loop) => this.scalarOf(loop.count));
+    for (const count of counts) code.if(code.op("i32.le_s", count, i32(0)), () => code.do("return"));
+    if (checks === "all") {
+      const iterations = counts.reduce((a, b) => product(code, a, b));
+      code.do("call $shareOut", iterations, i32(vertex.grain));
+    }
+    code.loop(code.cell("i32", i32(0)), word(2), 1, true, (nth) => {
+      this.edges = vertex.edges.map((edge, e) => {
+        const first = word(3 + 2 * e);
+        const own = code.op("select", scratch, i32(0), code.op("i32.lt_u", first, i32(SCRATCH_BYTES)));
+        const base = sum(code, [first, own, product(code, nth, word(4 + 2 * e))]);
+        return new EdgeAccess(this.s, edge, base, checks === "none" ? undefined : e);
+      });
+      this.nest(vertex.parallel, true, this.parallelWidths(), () => {
+        if (checks === "all") {
+          const counters = vertex.parallel.map(({ id }) => this.scalarOf({ kind: "local", type: "i32", id }));
+          this.iteration = counters.reduce((outer, counter, i) =>
+            sum(code, [product(code, outer, counts[i]), counter]),
+          );
+        }
+        this.block(vertex.body);
+      });
+    });
+    return code.finish();
+  }
+
+  /** A light body is unrolled to outweigh its loop, and a loop inside it to keep several sums going. */
+  private parallelWidths(): number[] | undefined {
+    if (this.axis !== "parallel") return undefined;
+    const statements = statementsIn(this.vertex.body);
+    const weight = weightOf(statements.flatMap(expressionsOf));
+    const loops = statements.some(({ kind }) => kind === "reduce" || kind === "for");
+    if (weight > (loops ? 100 : 24)) return [1, 0];
+    return loops || weight < 8 ? [4, 2, 1, 0] : [2, 1, 0];
+  }
+
+  /** Writes loops around `write`. With `widths`, the last has lanes: a stage for each number of vectors. */
+  private nest(
+    loops: readonly Loop[],
+    certain: boolean,
+    widths: number[] | undefined,
+    write: () => void,
+  ): void {
+    const { code } = this;
+    const [{ id, count }, ...inner] = loops;
+    const trips = this.scalarOf(count);
+    const counter = code.cell("i32", i32(0));
+    if (inner.length || !widths) {
+      code.loop(counter, trips, 1, certain, (now) => {
+        this.locals.set(id, scalar("i32", now));
+        if (inner.length) this.nest(inner, certain, widths, write);
+        else write();
+      });
+      return;
+    }
+    for (const width of widths) {
+      const lanes = width * VECTOR_LANES || 1;
+      this.count = width;
+      code.loop(counter, code.op("i32.and", trips, i32(-lanes)), lanes, certain, (now) => {
+        this.locals.set(id, { type: "i32", terms: [now], stride: width ? i32(1) : undefined });
+        write();
+      });
+    }
+  }
+
+  private block(statements: readonly Statement[]): void {
+    for (const statement of statements) this.statement(statement);
+  }
+
+  private statement(statement: Statement): void {
+    const { code } = this;
+    switch (statement.kind) {
+      case "let": {
+        const { id } = statement;
+        const value = this.value(statement.value);
+        const varies = this.varies({ kind: "local", type: value.type, id });
+        this.locals.set(id, this.assigned.has(id) ? this.mutable(value, varies ? this.count : 0) : value);
+        break;
+      }
+      case "assign":
+        this.assign(this.locals.get(statement.id) as Mutable, this.value(statement.value));
+        break;
+      case "store": {
+        const [index, value] = [this.value(statement.index), this.value(statement.value)];
+        this.edges[statement.edge].store(index, value, statement.exact, this.count, this.iteration);
+        break;
+      }
+      case "for":
+        this.nest([statement.loop], false, undefined, () => this.block(statement.body));
+        break;
+      case "reduce":
+        this.reduce(statement);
+        break;
+      case "if":
+        code.if(
+          this.scalarOf(statement.condition),
+          () => this.block(statement.body),
+          () => this.block(statement.otherwise),
+        );
+        break;
+      case "expect":
+        if (this.checks === "all") this.expect(statement);
+        break;
+    }
+  }
+
+  private expect(statement: Extract<Statement, { kind: "expect" }>): void {
+    const { code, s } = this;
+    const value = this.value(statement.condition);
+    const holds =
+      "vectors" in value
+        ? s.i(
+            "all_true",
+            value.vectors.reduce((a, b) => s.v("and", a, b)),
+          )
+        : laneOf(code, value);
+    const position = i32(expectationsOf(this.vertex).indexOf(statement));
+    code.if(code.op("i32.eqz", holds), () => code.do("call $failExpectation", position));
+  }
+
+  private reduce({ loops, combiner, into, body, value }: Extract<Statement, { kind: "reduce" }>): void {
+    const { s } = this;
+    const total = this.locals.get(into) as Mutable;
+    const term = (): Value => {
+      this.block(body);
+      return this.value(value);
+    };
+    const addToTotal = (next: Value): void =>
+      this.assign(total, applyOp(s, combiner, total.type, [this.read(total), next], this.count));
+    if (this.axis !== "reduce") {
+      this.nest(loops, false, undefined, () => addToTotal(term()));
+      return;
+    }
+    // Sixteen partial results, whatever the checks or the threads, so the grouping never changes.
+    const { type } = total;
+    const identity = type === "f32" && combiner === "add" ? -0 : identityOf(combiner, type);
+    const partials = this.mutable(this.value({ kind: "const", type, value: identity }), 4);
+    this.nest(loops, false, [4, 1, 0], () => {
+      const next = term();
+      if (this.count === 0) addToTotal(next);
+      for (const [n, cell] of partials.cells.slice(0, this.count).entries()) {
+        this.code.set(cell, this.combine(combiner, type, this.code.get(cell), vectorOf(s, next, n)));
+      }
+    });
+    const [a, b, c, d] = partials.cells.map((cell) => this.code.get(cell));
+    const join = (x: Ref, y: Ref): Ref => this.combine(combiner, type, x, y);
+    const four = join(join(a, b), join(c, d));
+    const two = join(four, s.shuffle(4, [2, 3, 0, 1], four));
+    const one = s.shuffle(4, [0], join(two, s.shuffle(4, [1, 0, 3, 2], two)));
+    addToTotal({ type, vectors: [one], uniform: true });
+  }
+
+  /** Folds a vector into partial results. Those of min and max are never NaN, which saves a test. */
+  private combine(combiner: Combiner, type: ScalarType, partial: Ref, next: Ref): Ref {
+    if (type === "f32" && (combiner === "min" || combiner === "max"))
+      return this.s.f(`p${combiner}`, partial, next);
+    const args = [partial, next].map((vector) => ({ type, vectors: [vector], uniform: false }));
+    return vectorOf(this.s, applyOp(this.s, combiner, type, args, 1), 0);
+  }
+
+  /** `count` is its number of vectors, or 0 when all lanes agree. */
+  private mutable(value: Value, count: number): Mutable {
+    const { code } = this;
+    const cells =
+      count || value.type === "f32"
+        ? Array.from({ length: count || 1 }, (_, n) => code.cell("v128", vectorOf(this.s, value, n)))
+        : [code.cell("i32", laneOf(code, value))];
+    return { type: value.type, cells, uniform: count === 0 };
+  }
+
+  private assign({ cells }: Mutable, value: Value): void {
+    for (const [n, cell] of cells.entries()) {
+      this.code.set(cell, cell.type === "i32" ? laneOf(this.code, value) : vectorOf(this.s, value, n));
+    }
+  }
+
+  private read({ type, cells, uniform }: Mutable): Value {
+    const refs = cells.map((cell) => this.code.get(cell));
+    return cells[0].type === "i32" ? scalar(type, refs[0]) : { type, vectors: refs, uniform };
+  }
+
+  private scalarOf(expr: Expr): Ref {
+    return laneOf(this.code, this.value(expr));
+  }
+
+  private value(expr: Expr): Value {
+    const { type } = expr;
+    switch (expr.kind) {
+      case "const":
+        if (type === "f32") return { type, vectors: [this.code.floats(expr.value)], uniform: true };
+        return scalar(type, i32(expr.value));
+      case "field":
+        return this.fields[expr.field];
+      case "local": {
+        const local = this.locals.get(expr.id) as Value | Mutable;
+        return "cells" in local ? this.read(local) : local;
+      }
+      case "load":
+        return this.edges[expr.edge].load(this.value(expr.index), this.count);
+      case "op": {
+        const args = expr.args.map((arg) => this.value(arg));
+        return applyOp(this.s, expr.op, type, args, this.count);
+      }
+    }
+  }
+}

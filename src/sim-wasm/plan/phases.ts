@@ -1,0 +1,186 @@
+// Cuts a list of jobs into phases, and each phase into tasks that any thread may run in any order.
+//
+// Units that touch a block which the phase writes form a cluster, and a cluster stays in one task.
+// A phase grows backwards from its last job for as long as its clusters stay small. So a vertex runs
+// right after the copies that feed it, partial sums are added while they are in cache, and threads
+// meet only where data really does go from everywhere to everywhere.
+import type { Access, Job, Store } from "./jobs.js";
+
+/** What a cluster may write: about a core's second-level cache. */
+const CLUSTER_BYTES = 1024 * 1024;
+/** Small clusters are gathered into tasks that write about this much. */
+const TASK_BYTES = 96 * 1024;
+/** The slices that a phase of several jobs may keep in memory at once. */
+const STAGED_BYTES = 32 * 1024 * 1024;
+/** The longest task that is put together, so that a cancel is seen soon. */
+const LONGEST_TASK_NS = 500_000;
+
+export interface Sharing {
+  readonly threads: number;
+  /** Work shorter than this is not worth sharing between threads. */
+  readonly leastNs: number;
+}
+
+export interface Phase {
+  readonly jobs: readonly Job[];
+  readonly tasks: number;
+  /** Whether it is worth more than one thread. */
+  readonly shared: boolean;
+  /** For each job, the task of each unit. */
+  readonly taskOf: readonly Int32Array[];
+  /** For each store that could live in the tasks' scratch areas, the task of each block or -1. */
+  readonly blockTasks: ReadonlyMap<Store, Int32Array>;
+}
+
+interface Numbered {
+  readonly access: Access;
+  /** The number of the job's first unit. */
+  readonly base: number;
+}
+
+/** A union-find over the units of some jobs, which are added last first. */
+class Clusters {
+  readonly jobs: { readonly job: Job; readonly base: number }[] = [];
+  totalCost = 0;
+  greatestCost = 0;
+  greatestBytes = 0;
+  /** The costliest single unit, which no cut could make smaller. */
+  greatestUnit = 0;
+  stagedBytes = 0;
+  private count = 0;
+  private parent = new Int32Array(0);
+  private cost = new Float64Array(0);
+  private bytes = new Float64Array(0);
+  /** For each written store, a unit that touches each block, or -1. */
+  private readonly owners = new Map<Store, Int32Array>();
+  /** Reads of stores that nothing writes so far. */
+  private readonly reads = new Map<Store, Numbered[]>();
+
+  add(job: Job): void {
+    const base = this.count;
+    this.jobs.push({ job, base });
+    this.reserve(base + job.units);
+    for (let unit = 0; unit < job.units; unit++) {
+      const cost = typeof job.cost === "number" ? job.cost : job.cost[unit];
+      this.parent[base + unit] = base + unit;
+      this.cost[base + unit] = cost;
+      this.totalCost += cost;
+      if (cost > this.greatestUnit) this.greatestUnit = cost;
+    }
+    this.stagedBytes += job.staging?.store.bytes ?? 0;
+    for (const access of job.accesses) {
+      const { store } = access;
+      // A slice has one job that writes it, or none.
+      if (store.kind === "slice") continue;
+      const waiting = this.reads.get(store) ?? [];
+      this.reads.set(store, waiting);
+      waiting.push({ access, base });
+      if (access.writes && !this.owners.has(store))
+        this.owners.set(store, new Int32Array(store.blocks).fill(-1));
+      const owners = this.owners.get(store);
+      if (owners) for (const each of waiting.splice(0)) this.join(each, owners);
+    }
+  }
+
+  finish({ threads, leastNs }: Sharing): Phase {
+    const taskOf = new Int32Array(this.count);
+    const wanted = Math.min(LONGEST_TASK_NS, Math.max(leastNs / 4, this.totalCost / (threads * 16)));
+    let [tasks, cost, bytes] = [0, Infinity, 0];
+    // A cluster's root is its lowest unit, so tasks follow the order of the last job.
+    for (let unit = 0; unit < this.count; unit++) {
+      const root = this.find(unit);
+      if (root === unit) {
+        if (cost >= wanted || (bytes && bytes + this.bytes[unit] > TASK_BYTES))
+          [tasks, cost, bytes] = [tasks + 1, 0, 0];
+        cost += this.cost[unit];
+        bytes += this.bytes[unit];
+      }
+      taskOf[unit] = root === unit ? tasks - 1 : taskOf[root];
+    }
+    const jobs = this.jobs.toReversed();
+    const local = [...this.owners].filter(
+      ([store]) => store.kind === "local" && this.greatestBytes <= CLUSTER_BYTES,
+    );
+    return {
+      jobs: jobs.map(({ job }) => job),
+      tasks,
+      shared: threads > 1 && tasks > 1 && this.totalCost > leastNs,
+      taskOf: jobs.map(({ job, base }) => taskOf.subarray(base, base + job.units)),
+      blockTasks: new Map(
+        local.map(([store, owners]) => [store, owners.map((unit) => (unit < 0 ? -1 : taskOf[unit]))]),
+      ),
+    };
+  }
+
+  private reserve(count: number): void {
+    this.count = count;
+    if (count <= this.parent.length) return;
+    const { parent, cost, bytes } = this;
+    this.parent = new Int32Array(count * 2);
+    this.cost = new Float64Array(count * 2);
+    this.bytes = new Float64Array(count * 2);
+    this.parent.set(parent);
+    this.cost.set(cost);
+    this.bytes.set(bytes);
+  }
+
+  private find(unit: number): number {
+    const { parent } = this;
+    while (parent[unit] !== unit) unit = parent[unit] = parent[parent[unit]];
+    return unit;
+  }
+
+  private join({ access: { store, blocks, units }, base }: Numbered, owners: Int32Array): void {
+    const { parent, cost, bytes } = this;
+    for (let i = 0; i < blocks.length; i++) {
+      let root = this.find(base + (units ? units[i] : i));
+      const owner = owners[blocks[i]];
+      if (owner < 0) {
+        owners[blocks[i]] = root;
+        bytes[root] += store.pitch;
+      } else {
+        const other = this.find(owner);
+        if (other === root) continue;
+        const child = Math.max(root, other);
+        root = Math.min(root, other);
+        parent[child] = root;
+        cost[root] += cost[child];
+        bytes[root] += bytes[child];
+      }
+      if (cost[root] > this.greatestCost) this.greatestCost = cost[root];
+      if (bytes[root] > this.greatestBytes) this.greatestBytes = bytes[root];
+    }
+  }
+}
+
+function isAcceptable(clusters: Clusters, { threads, leastNs }: Sharing): boolean {
+  const balanced = Math.max(leastNs, clusters.totalCost / (threads * 6), clusters.greatestUnit * 1.25);
+  return (
+    clusters.greatestCost <= balanced &&
+    clusters.greatestBytes <= CLUSTER_BYTES &&
+    clusters.stagedBytes <= STAGED_BYTES
+  );
+}
+
+/** Without `fuse`, each job is a phase. */
+export function phasesOf(jobs: readonly Job[], sharing: Sharing, fuse: boolean): Phase[] {
+  const phases: Phase[] = [];
+  for (let end = jobs.length; end > 0; ) {
+    let clusters = new Clusters();
+    let start = end - 1;
+    clusters.add(jobs[start]);
+    // Two ports that fill in one array must take turns.
+    while (fuse && start > 0 && !jobs[start - 1].staging?.partial) {
+      clusters.add(jobs[start - 1]);
+      if (!isAcceptable(clusters, sharing)) {
+        clusters = new Clusters();
+        for (let at = end - 1; at >= start; at--) clusters.add(jobs[at]);
+        break;
+      }
+      start--;
+    }
+    phases.push(clusters.finish(sharing));
+    end = start;
+  }
+  return phases.reverse();
+}

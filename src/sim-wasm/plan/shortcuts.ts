@@ -1,0 +1,83 @@
+// Work that fast mode need not do on every run, or at all.
+import { type Access, type Job, picked, type Store } from "./jobs.js";
+
+/** The positions of the jobs that touch each store, and of those that write it. */
+function usesOf(jobs: readonly Job[]): Map<Store, { touches: number[]; writes: number[] }> {
+  const uses = new Map<Store, { touches: number[]; writes: number[] }>();
+  jobs.forEach(({ accesses }, at) => {
+    for (const { store, writes } of accesses) {
+      const use = uses.get(store) ?? { touches: [], writes: [] };
+      uses.set(store, use);
+      use.touches.push(at);
+      if (writes) use.writes.push(at);
+    }
+  });
+  return uses;
+}
+
+function atSource(access: Access): Access {
+  const { alias } = access.store;
+  return alias ? { ...access, store: alias.of, blocks: picked(alias.blocks, access.blocks) } : access;
+}
+
+const NONE = new Int32Array(0);
+
+/** Reads a pure copy at its source, where that does not change for as long as the copy is needed. */
+export function withoutPureCopies(jobs: readonly Job[]): Job[] {
+  const uses = usesOf(jobs);
+  return jobs.flatMap((job, at): Job[] => {
+    const kept = [{ ...job, accesses: job.accesses.map(atSource) }];
+    const use = job.copies && uses.get(job.copies.to);
+    if (!job.copies || !use) return kept;
+    const { to, alias } = job.copies;
+    const outer = alias.of.alias;
+    const source = outer?.of ?? alias.of;
+    const last = use.touches[use.touches.length - 1];
+    const changes = uses.get(source)?.writes.some((write) => write > at && write <= last);
+    if (to.kind !== "local" || use.writes.length > 1 || use.touches[0] !== at || changes) return kept;
+    to.alias = outer
+      ? {
+          of: source,
+          blocks: picked(outer.blocks, alias.blocks),
+          offsets: alias.offsets.map((offset, block) => offset + outer.offsets[alias.blocks[block]]),
+        }
+      : alias;
+    // The host must still fill a slice.
+    const accesses = [{ store: source, writes: false, blocks: NONE }];
+    return job.staging ? [{ ...job, units: 0, accesses }] : [];
+  });
+}
+
+export interface Hoisted {
+  /** Jobs whose results are the same on every run until the next load. */
+  readonly once: Job[];
+  readonly rest: Job[];
+  /** The results that `rest` reads. */
+  readonly kept: Store[];
+}
+
+/** Takes out the jobs that depend only on `fixed` stores, such as those that bring weights to a matmul. */
+export function hoist(jobs: readonly Job[], fixed: ReadonlySet<Store>): Hoisted {
+  const uses = usesOf(jobs);
+  const steady = jobs.map((job) => !job.staging);
+  // A store qualifies when all its writers do, and nothing that stays reads it before they are done.
+  const isSteady = (store: Store): boolean => {
+    const { touches, writes } = uses.get(store) ?? { touches: [], writes: [] };
+    const lastWrite = writes[writes.length - 1];
+    return (
+      fixed.has(store) || (store.kind === "local" && touches.every((at) => steady[at] || at > lastWrite))
+    );
+  };
+  for (let changed = true; changed; ) {
+    changed = false;
+    jobs.forEach(({ accesses }, at) => {
+      if (!steady[at] || accesses.every(({ store }) => isSteady(store))) return;
+      steady[at] = false;
+      changed = true;
+    });
+  }
+  const kept = [...uses]
+    .filter(([, { touches, writes }]) => steady[writes[0]] && touches.some((at) => !steady[at]))
+    .map(([store]) => store);
+  return { once: jobs.filter((_, at) => steady[at]), rest: jobs.filter((_, at) => !steady[at]), kept };
+}

@@ -1,0 +1,43 @@
+// What the simulator needs of Node. platform.browser.ts has the same exports.
+import { readFile } from "node:fs/promises";
+import { availableParallelism } from "node:os";
+import { setImmediate } from "node:timers/promises";
+import { Worker } from "node:worker_threads";
+import type { Endpoint } from "comlink";
+import { TilewrightError } from "../base/errors.js";
+import { endpointOf } from "./threads/endpoint.js";
+
+export interface Thread {
+  readonly endpoint: Endpoint;
+  /** From now on it does not keep the process alive. */
+  detach(): void;
+  stop(): Promise<unknown>;
+}
+
+/** Whether this thread may sleep in `Atomics.wait`. */
+export const MAY_SLEEP = true;
+
+export function cores(): number {
+  return availableParallelism();
+}
+
+export function requireSharedMemory(): void {}
+
+export function turnEventLoop(): Promise<void> {
+  return setImmediate();
+}
+
+export function readRuntime(): Promise<BufferSource> {
+  return readFile(new URL("./generated/runtime.wasm", import.meta.url)).catch((cause) => {
+    throw new TilewrightError("device", "the simulator's runtime is not built; run `npm run build:wasm`", {
+      cause,
+    });
+  });
+}
+
+export function startThread(onDeath: (cause: unknown) => void): Thread {
+  // The worker is plain JavaScript, and the parent's loaders would only slow its start.
+  const worker = new Worker(new URL("./generated/worker.cjs", import.meta.url), { execArgv: [] });
+  worker.on("error", onDeath).on("exit", (status) => onDeath(new Error(`it exited with status ${status}`)));
+  return { endpoint: endpointOf(worker), detach: () => worker.unref(), stop: () => worker.terminate() };
+}

@@ -1,0 +1,252 @@
+// Generated kernels against the interpreter of the loop IR, and the matmul kernel against its formula.
+import { describe, expect, test } from "vitest";
+import { array } from "../../src/base/array.js";
+import { bytesOf, DTYPES, isFloat, RANGE } from "../../src/base/dtype.js";
+import { floatToHalf, halfToFloat } from "../../src/base/half.js";
+import { accepts, isComparison, SCALAR_OPS } from "../../src/base/scalar-ops.js";
+import { range } from "../../src/base/shape.js";
+import { gatherVertex, scatterVertex } from "../../src/vertex/kinds/lookup.js";
+import { matmulVertex } from "../../src/vertex/kinds/matmul.js";
+import { nestVertex } from "../../src/vertex/kinds/nest.js";
+import { scanVertex } from "../../src/vertex/kinds/scan.js";
+import { sortVertex } from "../../src/vertex/kinds/sort.js";
+import { expectClose } from "../support/close.js";
+import { fromHost, roundTo, stored, toHost } from "../support/reference/values.js";
+import { runVertex } from "../support/reference/vertex.js";
+import { Draft, flat, ONE_THREAD, programOfVertex, randomFrom, runAlike } from "./support.js";
+
+const random = randomFrom(1);
+const host = (dtype, values) =>
+  toHost({
+    dtype,
+    shape: [values.length],
+    values: Float64Array.from(values, (x) =>
+      Math.abs(x) === Infinity && isFloat(dtype) ? x : roundTo(dtype, x),
+    ),
+  });
+/** An operand that carries its own contents. */
+const block = (dtype, values) => ({ dtype, array: host(dtype, values) });
+const blank = (dtype, size) => block(dtype, new Array(size).fill(0));
+const numbers = (size, scale = 4) =>
+  range(size).map(() => Math.round((random.next() * 2 - 1) * scale * 8) / 8);
+
+async function check({ type, operands, fields }, tolerance = 0) {
+  const arrays = operands.map((operand) => operand.array);
+  const outputs = await runAlike(...programOfVertex(type, fields, arrays), ONE_THREAD);
+  const edges = arrays.map((each) => fromHost(each).values);
+  runVertex(type, fields, edges);
+  for (const [edge, actual] of Object.entries(outputs)) {
+    const wanted = toHost({ dtype: actual.dtype, shape: actual.shape, values: edges[edge] });
+    expectClose(actual, wanted, tolerance, `${type.name} of ${arrays.map(({ dtype }) => dtype)}`);
+  }
+}
+
+function samples(dtype) {
+  if (dtype === "bool") return [0, 1, 1];
+  if (!isFloat(dtype)) return [0, 1, 2, 7, 31, 33, 100, -1, -7, ...RANGE[dtype]];
+  const sizes = [0, 1e-7, 0.003, 0.5, 0.9, 1, 1.5, 2, 2.5, 3, 7.3, 30, 80, 100, 6e4, 3e9, Infinity];
+  return [Number.NaN, ...sizes, ...sizes.map((size) => -size)];
+}
+
+/** `fn` of every pair of samples. */
+function mapOf(fn, dtypes, to, values = samples(dtypes.at(-1))) {
+  const size = dtypes.length === 1 ? values.length : values.length ** 2;
+  const columns = [
+    (i) => values[i % values.length],
+    (i) => values[Math.floor(i / values.length)],
+    (i) => i % 2,
+  ];
+  const sources = new Map(
+    dtypes.map((dtype, i) => [
+      i,
+      { offset: 0, strides: [1], block: block(dtype, range(size).map(columns[dtypes.length - 1 - i])) },
+    ]),
+  );
+  const term = {
+    kind: "map",
+    fn,
+    dtype: to,
+    args: dtypes.map((dtype, leaf) => ({ kind: "leaf", dtype, leaf })),
+  };
+  return nestVertex({
+    loops: [{ count: size, reduced: false }],
+    sources,
+    outputs: [{ term, block: blank(to, size) }],
+  });
+}
+
+describe("scalar operations", () => {
+  const ULPS = { f32: { relative: 6e-7, absolute: 2e-38 }, f16: { relative: 1e-3, absolute: 6e-8 } };
+
+  test.each(Object.keys(SCALAR_OPS).filter((fn) => !fn.endsWith("cast")))("%s", async (fn) => {
+    for (const dtype of DTYPES.filter((each) => accepts(fn, each))) {
+      const dtypes = fn === "select" ? ["bool", dtype, dtype] : new Array(SCALAR_OPS[fn].arity).fill(dtype);
+      await check(
+        mapOf(fn, dtypes, isComparison(fn) ? "bool" : dtype),
+        SCALAR_OPS[fn].domain === "float" ? ULPS[dtype] : 0,
+      );
+    }
+  });
+
+  test.each(["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos"])(
+    "%s is accurate everywhere",
+    async (fn) => {
+      const values = range(20_000).map((i) => (random.next() * 2 - 1) * [1e-3, 1, 5, 87][i % 4]);
+      await check(mapOf(fn, ["f32"], "f32", values), ULPS.f32);
+    },
+  );
+
+  test("casts", async () => {
+    for (const from of DTYPES) {
+      for (const to of DTYPES.filter((each) => each !== from)) {
+        await check(mapOf("cast", [from], to));
+        const whole = [from, to].every((dtype) => dtype !== "bool");
+        if (whole && bytesOf(from) === bytesOf(to))
+          await check(mapOf("bitcast", [from], to, [0, 1, 2, 3, 100]));
+      }
+    }
+  });
+
+  test("every f16 widens, and every boundary between two rounds to even", async () => {
+    const halves = range(0x7c00).map(halfToFloat);
+    await check(mapOf("cast", ["f16"], "f32", [...halves, ...halves.map((x) => -x)]));
+    const ties = halves.slice(1).map((x, i) => (x + halves[i]) / 2);
+    const values = [...ties, ...ties.map((x) => -x * (1 + 2 ** -22)), ...ties.map((x) => x * (1 - 2 ** -22))];
+    await check(mapOf("cast", ["f32"], "f16", values));
+
+    // The host's own conversion, in streams, keeps an infinity as the greatest f16.
+    const given = array([...values, Infinity, -Infinity, Number.NaN], [values.length + 3]);
+    const draft = new Draft();
+    const half = draft.variable(given.data.length, [0], { dtype: "f16" });
+    const steps = [draft.input(half, given), draft.output(half, "back")];
+    for (const port of draft.ports) port.type.dtype = "f32";
+    const { back } = await runAlike(draft.program(steps), draft.inputs, ONE_THREAD);
+    expectClose(
+      back,
+      given.data.map((x) => halfToFloat(floatToHalf(x))),
+      0,
+    );
+  });
+});
+
+test("reductions over any strides and sizes", async () => {
+  for (let trial = 0; trial < 120; trial++) {
+    const dtype = random.pick(["f32", "f32", "f16", "i32", "u8"]);
+    const loops = range(1 + random.below(3)).map(() => ({
+      count: random.pick([1, 2, 3, 4, 7, 16, 21]),
+      reduced: random.next() < 0.4,
+    }));
+    const source = () => {
+      const strides = loops.map(() => random.pick([0, 1, 1, 5, 21]));
+      const offset = random.pick([0, 3]);
+      const size = loops.reduce((end, { count }, i) => end + (count - 1) * strides[i], offset + 1);
+      return { offset, strides, block: block(dtype, numbers(size, 2)) };
+    };
+    const args = [0, 1].map((leaf) => ({ kind: "leaf", dtype, leaf }));
+    const term = {
+      kind: "reduce",
+      fn: random.pick(["add", "max", "min"]),
+      dtype,
+      args: [{ kind: "map", fn: "mul", dtype, args }],
+    };
+    const size = loops.reduce((total, { count, reduced }) => total * (reduced ? 1 : count), 1);
+    const sources = new Map([0, 1].map((leaf) => [leaf, source()]));
+    await check(nestVertex({ loops, sources, outputs: [{ term, block: blank(dtype, size) }] }));
+  }
+});
+
+test.each([1, 4, 22])("gather, scatter and scan with %i columns", async (columns) => {
+  const sizes = {
+    batch: 2,
+    rows: 5,
+    lookups: 9,
+    columns,
+    firstRow: 3,
+    tableRows: 12,
+    validBatch: 2,
+    validLookups: 9,
+  };
+  const indices = block(
+    "i32",
+    range(18).map(() => random.below(12)),
+  );
+  const [table, updates] = [10, 18].map((rows) => block("f32", numbers(rows * columns)));
+  await check(gatherVertex(sizes, table, indices, blank("f32", 18 * columns)));
+  for (const fn of ["add", "set", "max"])
+    await check(scatterVertex(sizes, fn, table, indices, updates, blank("f32", 10 * columns)));
+  await check(
+    scanVertex(
+      [2, 9, columns],
+      "add",
+      updates,
+      block("f32", numbers(2 * columns)),
+      blank("f32", 18 * columns),
+    ),
+  );
+});
+
+test("sort", async () => {
+  const input = [block("i32", numbers(48, 20)), block("i32", range(48))];
+  await check(sortVertex(3, 16, input, [blank("i32", 48), blank("i32", 48)]));
+});
+
+test("the matmul kernel gives the bits of its formula", async () => {
+  for (let trial = 0; trial < 60; trial++) {
+    const [input, partials] = random.pick([
+      ["f32", "f32"],
+      ["f16", "f32"],
+      ["f16", "f16"],
+    ]);
+    const [inGrain, outGrain] = [input === "f16" ? 16 : 8, input === partials ? 16 : 8];
+    const [batch, rows, outGroups] = [
+      1 + random.below(2),
+      random.pick([1, 2, 3, 4, 5, 7, 12, 49, 131]),
+      1 + random.below(3),
+    ];
+    const inOffsets = range(random.pick([1, 2, 5, 40])).map(() => random.below(9) * inGrain);
+    const inBatchStride = (rows + 8) * inGrain;
+    const noise = (size) =>
+      host(
+        input,
+        range(size).map(() => random.next() * 2 - 1),
+      );
+    const arrays = [
+      noise(batch * inBatchStride),
+      noise(batch * inOffsets.length * outGroups * outGrain * inGrain),
+    ];
+    const [x, w] = arrays.map((each) => each.toFloat32());
+    const wanted = range(batch * outGroups * rows * outGrain).map((at) => {
+      const [p, m] = [at % outGrain, Math.floor(at / outGrain) % rows];
+      const [ng, q] = [
+        Math.floor(at / outGrain / rows) % outGroups,
+        Math.floor(at / outGrain / rows / outGroups),
+      ];
+      return inOffsets.reduce((total, offset, kg) => {
+        const panel = (((q * inOffsets.length + kg) * outGroups + ng) * outGrain + p) * inGrain;
+        const row = q * inBatchStride + offset + m * inGrain;
+        const group = range(inGrain).reduce(
+          (sum, g) => Math.fround(sum + Math.fround(x[row + g] * w[panel + g])),
+          0,
+        );
+        return stored(partials, total + group);
+      }, 0);
+    });
+    const { type } = matmulVertex({
+      input,
+      partials,
+      batch,
+      rows,
+      inOffsets,
+      inBatchStride,
+      inGrain,
+      outGroups,
+      outGrain,
+    });
+    const outputs = await runAlike(
+      ...programOfVertex(type, [], [...arrays, flat(partials, wanted)]),
+      ONE_THREAD,
+    );
+    expect(outputs[2].data.length).toBe(wanted.length);
+    expectClose(outputs[2], wanted, 0, type.key);
+  }
+});
