@@ -6,9 +6,8 @@ import { HALF_MAX, isFloat } from "../../src/base/dtype.js";
 import { showType } from "../../src/base/shape.js";
 import { decodeModel, decodeTensor } from "../../src/formats/onnx/proto.js";
 import { openTensor } from "../../src/formats/onnx/tensor.js";
-import * as tw from "../../src/index.js";
+import { compile, importOnnx, readNpy, simulate, TilewrightError } from "../../src/index.js";
 
-const { compile, importOnnx, readNpy, simulate, TilewrightError } = tw;
 
 export async function onSimulator(graph, inputs, { checked, ...options } = {}) {
   const engine = await simulate(await compile(graph, options), { checked });

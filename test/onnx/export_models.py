@@ -116,6 +116,37 @@ def style_transfer():
     return nn.Sequential(*layers, nn.PixelShuffle(2), nn.Tanh()), {"x": torch.randn(1, 3, 64, 64)}
 
 
+def vision3d():
+    def block(a, b):
+        return [nn.Conv3d(a, b, 3, padding=1), nn.BatchNorm3d(b), nn.ELU(), nn.MaxPool3d(2, ceil_mode=True)]
+
+    return nn.Sequential(*block(3, 16), *block(16, 32), nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(32, 5))
+
+
+def generator():
+    def block(a, b, *window):
+        return [nn.ConvTranspose2d(a, b, 4, *window), nn.BatchNorm2d(b), nn.LeakyReLU(0.2)]
+
+    model = nn.Sequential(*block(32, 64), *block(64, 32, 2, 1), *block(32, 3, 2, 1), nn.Tanh())
+    return model, {"z": torch.randn(4, 32, 1, 1)}
+
+
+def temporal():
+    def block(d):
+        return [nn.ConstantPad1d((2 * d, 0), 0), nn.Conv1d(16, 32, 3, dilation=d), nn.GLU(1)]
+
+    layers = [layer for d in [1, 2, 4, 8] for layer in block(d)]
+    return nn.Sequential(*layers, nn.AvgPool1d(3, 2, 1), nn.LogSoftmax(1)), {"x": torch.randn(2, 16, 200)}
+
+
+def seq2seq():
+    def call(model, source, target):
+        return model(source, target, tgt_mask=model.generate_square_subsequent_mask(12), tgt_is_causal=True)
+
+    model = Call(nn.Transformer(64, 4, 2, 2, 128, batch_first=True), call)
+    return model, {"source": torch.randn(2, 17, 64), "target": torch.randn(2, 12, 64)}
+
+
 def segmenter():
     model, inputs = vision("lraspp_mobilenet_v3_large", 128, weights_backbone=None)
     return Call(model, lambda model, x: model(x)["out"]), inputs
@@ -151,6 +182,27 @@ MODELS = {
     "t5": lambda: text("T5EncoderModel", d_model=128, d_kv=32, d_ff=256, num_layers=2, num_heads=4),
     "whisper": lambda: speech("WhisperModel", (1, 80, 3000), lambda model: model.encoder),
     "wav2vec2": lambda: speech("Wav2Vec2Model", (1, 8000), conv_dim=(64,) * 7, **SMALL),
+    "inception": lambda: vision("inception_v3", 139, aux_logits=False, init_weights=False),
+    "resnext": lambda: from_timm("seresnext26d_32x4d", 96),
+    "mobilenet_v3": lambda: vision("mobilenet_v3_small"),
+    "mixer": lambda: from_timm("mixer_s32_224"),
+    "maxvit": lambda: from_timm("maxvit_pico_rw_256", 128, img_size=128),
+    "poolformer": lambda: from_timm("poolformer_s12", 96),
+    "levit": lambda: from_timm("levit_128s"),
+    "video": lambda: (vision3d(), {"x": torch.randn(1, 3, 4, 32, 32)}),
+    "dcgan": generator,
+    "tcn": temporal,
+    "seq2seq": seq2seq,
+    "distilbert": lambda: text("DistilBertModel", dim=128, n_layers=2, n_heads=4, hidden_dim=256),
+    "albert": lambda: text("AlbertModel", **SMALL),
+    "deberta": lambda: text("DebertaV2Model", relative_attention=True, pos_att_type=["p2c", "c2p"], **SMALL),
+    "mpnet": lambda: text("MPNetModel", **SMALL),
+    "neox": lambda: text("GPTNeoXForCausalLM", **SMALL),
+    "bart": lambda: text("BartModel", d_model=128, encoder_layers=1, decoder_layers=1),
+    "clip": lambda: text("CLIPTextModel", **SMALL),
+    "segformer": lambda: speech("SegformerForSemanticSegmentation", (1, 3, 128, 128)),
+    "dinov2": lambda: speech("Dinov2Model", (1, 3, 98, 98), **SMALL),
+    "rnn": lambda: recurrent(nn.RNN, nonlinearity="relu", bidirectional=True),
     "lstm": lambda: recurrent(nn.LSTM, num_layers=2, bidirectional=True),
     "gru": lambda: recurrent(nn.GRU, num_layers=2),
 }
@@ -167,6 +219,12 @@ def export(folder, make, dynamo, **options):
         for name, tensor in arrays.items():
             np.save(folder / side / f"{name}.npy", tensor.numpy())
     names = dict(input_names=list(inputs), output_names=list(outputs))
+    if "attention_mask" in inputs:
+        # With symbolic sizes, as text models are published.
+        if dynamo:
+            options["dynamic_shapes"] = (tuple({0: "batch", 1: "tokens"} for _ in inputs),)
+        else:
+            options["dynamic_axes"] = {name: {0: "batch", 1: "tokens"} for name in inputs}
     torch.onnx.export(model, args, folder / "model.onnx", dynamo=dynamo, verbose=False, **names, **options)
 
 

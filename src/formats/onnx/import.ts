@@ -12,7 +12,7 @@ import { bindInputs } from "./inputs.js";
 import { LIMITS, OPSETS } from "./limits.js";
 import { decodeModel, type GraphProto, type ModelProto, type TensorProto } from "./proto.js";
 import { Gaps, opsetIn, survey } from "./survey.js";
-import { type OpenExternal, openTensor, type StoredTensor } from "./tensor.js";
+import { type OpenExternal, openTensor, type StoredTensor, saturated } from "./tensor.js";
 
 export interface OnnxOptions {
   /** Values for the model's symbolic sizes. */
@@ -83,7 +83,7 @@ export async function importOnnx(
     const { types, samples } = bindInputs(proto.graph, dims, sample);
     for (const [name, type] of types) checkSize(`input "${name}"`, type);
     const tensors = new Map<TensorProto, StoredTensor>();
-    for (const tensor of parts.tensors) tensors.set(tensor, await openTensor(tensor, openExternal));
+    for (const tensor of parts.tensors) tensors.set(tensor, saturated(await openTensor(tensor, openExternal)));
     const converter = new Converter(parts, tensors, samples, gaps);
     const opset = opsetIn(proto.opsetImport) ?? OPSETS.newest;
     const graph = traceGraph(Object.fromEntries(types), (inputs) =>

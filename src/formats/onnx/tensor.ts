@@ -56,11 +56,6 @@ export function narrowed(what: string, value: number): number {
   throw unsupported(`${what} holds ${value}, but the IPU has no 64-bit integers`);
 }
 
-/** The chip's arithmetic would turn an f16 infinity, as in a mask, into NaN. The bits below it are ±65504. */
-function saturate(halves: Uint16Array): void {
-  for (let i = 0; i < halves.length; i++) if ((halves[i] & 0x7fff) === 0x7c00) halves[i]--;
-}
-
 export async function openTensor(tensor: TensorProto, openExternal: OpenExternal): Promise<StoredTensor> {
   const what = tensor.name ? `tensor "${tensor.name}"` : "a constant";
   const type = storedTypeOf(what, tensor.dataType);
@@ -69,7 +64,6 @@ export async function openTensor(tensor: TensorProto, openExternal: OpenExternal
   const wrongSize = (actual: number | string): Error =>
     badInput(`${what} is ${type}${showShape(shape)}, which takes ${length} bytes, but has ${actual}`);
   const decode = (owned: Uint8Array): HostArray => {
-    if (type === "f16") saturate(new Uint16Array(owned.buffer));
     if (type !== "i64") return decodeElements(what, type, shape, owned);
     return new HostArray(
       "i32",
@@ -101,4 +95,15 @@ export async function openTensor(tensor: TensorProto, openExternal: OpenExternal
     peek: () => undefined,
     read: async () => decode(await file.read(offset, length)),
   };
+}
+
+/** The chip's arithmetic would turn an f16 infinity, as in a mask, into NaN. The bits below it are ±65504. */
+export function saturated(tensor: StoredTensor): StoredTensor {
+  if (tensor.dtype !== "f16") return tensor;
+  const finite = <T extends HostArray | undefined>(array: T): T => {
+    const bits = array?.data ?? [];
+    for (let i = 0; i < bits.length; i++) if ((bits[i] & 0x7fff) === 0x7c00) bits[i]--;
+    return array;
+  };
+  return { ...tensor, peek: () => finite(tensor.peek()), read: async () => finite(await tensor.read()) };
 }
