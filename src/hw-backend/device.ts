@@ -6,6 +6,7 @@ import { HostArray } from "../base/array.js";
 import type { TaskOptions } from "../base/progress.js";
 import { explained } from "../formats/files.js";
 import type { Device, Execution, Supply } from "../program/device.js";
+import { callHost } from "../program/host-call.js";
 import type { EntryPoint, Port, Program, Sequence } from "../program/program.js";
 import { childrenOf } from "../program/walk.js";
 import { buildProject, findSdk } from "./build.js";
@@ -74,7 +75,12 @@ class PoplarDevice implements Device {
       const [index, replica] = message.numbers;
       const step = this.host.callbacks[index];
       const args = step.args.map((_, i) => message.arrays[i]);
-      const results = (await step.fn.run?.(args, replica)) ?? [];
+      const types = step.results.map(({ port }) => this.program.ports[port].type);
+      const results = await callHost(step.fn, args, types, {
+        replica,
+        replicas: this.program.replicas,
+        signal,
+      });
       this.runner.send("return", Object.fromEntries(results.entries()));
     }
   }

@@ -11,9 +11,12 @@ REPLICAS = 1
 CXXFLAGS ?= -O2
 POPLIBS ?= yes
 
-# PopDist differs between releases, so it is used only if the calls that the runner makes compile.
+# PopDist differs between releases, so it is used only if the calls that the runner makes compile and link.
 ifneq ($(REPLICAS),1)
-POPDIST ?= $(shell $(CXX) -std=c++17 -DTILEWRIGHT_POPDIST -fsyntax-only -x c++ loader/instance.hpp >/dev/null 2>&1 && echo yes)
+ifndef POPDIST
+POPDIST := $(shell $(CXX) -std=c++17 $(CPPFLAGS) -DTILEWRIGHT_POPDIST -shared -x c++ loader/instance.hpp -o /dev/null \
+	$(LDFLAGS) -lpopdist >/dev/null 2>&1 && echo yes)
+endif
 endif
 
 ifeq ($(POPLIBS),yes)

@@ -1,6 +1,5 @@
 // The IPU's vector types, as the `__IPU__` branches of codelets use them.
 #pragma once
-#include <ipu_memory_intrinsics>
 #include <ipu_vector_math>
 
 namespace tw {

@@ -124,6 +124,12 @@ std::vector<Device> DeviceManager::getDevices(TargetType type, unsigned ipus, co
   return devices;
 }
 
+Device DeviceManager::getDevice(unsigned id, const OptionFlags &) const {
+  std::vector<Device> devices = getDevices(TargetType::IPU, id);
+  if (devices.empty()) throw poplar_error("there is no device " + to_string(id));
+  return std::move(devices[0]);
+}
+
 Device IPUModel::createDevice(OptionFlags, bool accurateHalf, unsigned) {
   Machine machine = machineOf(false, version, numIPUs, tilesPerIPU);
   machine.wideHalf = !accurateHalf;

@@ -204,7 +204,8 @@ void checkOptions(const OptionFlags &options) {
   static const std::set<string> known = {
       "autoReport.all", "autoReport.directory", "autoReport.outputGraphProfile", "autoReport.outputExecutionProfile",
       "debug.instrument", "debug.allowOutOfMemory", "debug.floatPointOpException", "debug.nanOverflowMode",
-      "target.deterministicWorkers", "target.hostSyncTimeout", "exchange.enablePrefetch"};
+      "target.deterministicWorkers", "target.hostSyncTimeout", "exchange.enablePrefetch",
+      "target.firstRuntimeReplica", "target.numberRuntimeReplica", "target.syncReplicasIndependently"};
   for (const auto &[name, value] : options)
     if (!known.count(name)) refuse<invalid_option>(27, "Unrecognised option '" + name + "'");
 }
@@ -232,6 +233,12 @@ Executable compileGraph(const Graph &graph, ArrayRef<program::Program> programs,
 Engine::Engine(Executable &&executable, const OptionFlags &options) {
   checkOptions(options);
   impl = std::make_shared<EngineState>(std::move(Access::impl(executable)));
+  const std::map<string, string> given(options.begin(), options.end());
+  const auto is = [&](const char *name, const string &value) { return given.count(name) && given.at(name) == value; };
+  if (instances.count > 1 && !(is("target.firstRuntimeReplica", to_string(instances.index * impl->local)) &&
+                               is("target.numberRuntimeReplica", to_string(impl->local)) &&
+                               is("target.syncReplicasIndependently", "true")))
+    refuse<runtime_error>(27, "the options do not select this instance's replicas");
 }
 
 void Engine::load(const Device &device) {

@@ -81,6 +81,16 @@ Tensor Tensor::reshape(ArrayRef<size_t> shape) const {
   return Access::tensor(std::move(view));
 }
 
+Tensor Tensor::reinterpret(const Type &type) const {
+  View view = *Access::view(*this);
+  // A half has no size that holds on every target.
+  const Scalar to = Access::scalar(type);
+  if (sizeOf(to, Machine()) != sizeOf(view.type, Machine()) || (to == Scalar::Half) != (view.type == Scalar::Half))
+    refuse<tensor_creation_error>(23, string(nameOf(view.type)) + " cannot be reinterpreted as " + nameOf(to));
+  view.type = to;
+  return Access::tensor(std::move(view));
+}
+
 Tensor Tensor::broadcast(unsigned n, unsigned dim) const { return concat(vector<Tensor>(n, *this), dim); }
 
 Tensor concat(ArrayRef<Tensor> tensors, unsigned dim) {

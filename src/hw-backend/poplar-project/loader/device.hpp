@@ -1,6 +1,6 @@
 // Finds a device, compiles the table for it, and explains Poplar's errors.
 #pragma once
-#include <poplar/DeviceManager.hpp>
+#include <poplar/Engine.hpp>
 #include <poplar/IPUModel.hpp>
 
 #include "instance.hpp"
@@ -9,9 +9,9 @@
 
 namespace tw {
 
-inline poplar::Device openModel(const Table &table, const Instance &instance, const Options &options) {
+inline poplar::Device openModel(const Table &table, size_t replicas, const Options &options) {
   poplar::IPUModel model("ipu2");
-  model.numIPUs = unsigned(table.ipus * instance.localReplicas);
+  model.numIPUs = unsigned(table.ipus * replicas);
   // Several IPUs need an even number of tiles each.
   model.tilesPerIPU = unsigned(table.tiles + table.tiles % 2);
   return model.createDevice({}, options.accurateHalf);
@@ -30,7 +30,7 @@ inline bool hasHardware() {
 
 inline poplar::Device openHardware(const Table &table, const Instance &instance) {
   const auto ipus = unsigned(ipusPerReplica(table) * instance.localReplicas);
-  auto devices = poplar::DeviceManager::createDeviceManager().getDevices(poplar::TargetType::IPU, ipus);
+  auto devices = instance.devices(ipusPerReplica(table));
   for (poplar::Device &device : devices)
     if (device.getTarget().getTilesPerIPU() >= table.tiles && device.attach()) return std::move(device);
   throw Failure(Status::Device,
@@ -39,19 +39,35 @@ inline poplar::Device openHardware(const Table &table, const Instance &instance)
                      "; see gc-monitor, or use ipu-model to run on the CPU"));
 }
 
-inline poplar::OptionFlags engineOptions() {
-  // Prefetching would ask a host function for its results before it had its arguments. Without a
-  // timeout, a long loop may run with no host traffic. POPLAR_ENGINE_OPTIONS overrides both.
-  return {{"exchange.enablePrefetch", "false"}, {"target.hostSyncTimeout", "0"}};
+// Every instance compiles for the IPUs of them all, and runs its own replicas.
+inline poplar::Target wholeTarget(const poplar::Target &own, const Table &table, const Instance &instance,
+                                  const Options &options) {
+  if (instance.count == 1) return own;
+  if (options.ipuModel) return openModel(table, table.replicas, options).getTarget();
+  return poplar::Target::createIPUTarget(unsigned(own.getNumIPUs() * instance.count), own.getTargetArchString(),
+                                         own.getTargetOptions());
 }
 
-inline poplar::Executable compile(const Table &table, const poplar::Target &target, const Options &options) {
+inline poplar::OptionFlags engineOptions(const Instance &instance) {
+  // Prefetching would ask a host function for its results before it had its arguments. Without a
+  // timeout, a long loop may run with no host traffic. POPLAR_ENGINE_OPTIONS overrides both.
+  poplar::OptionFlags flags{{"exchange.enablePrefetch", "false"}, {"target.hostSyncTimeout", "0"}};
+  if (instance.count > 1) {
+    flags.set("target.syncReplicasIndependently", "true");
+    flags.set("target.firstRuntimeReplica", std::to_string(instance.replicaOf(0)));
+    flags.set("target.numberRuntimeReplica", std::to_string(instance.localReplicas));
+  }
+  return flags;
+}
+
+inline poplar::Executable compile(const Table &table, const Instance &instance, const poplar::Target &target,
+                                  const Options &options) {
   const std::string codelets = options.project + "/codelets.gp";
   if (!exists(codelets)) throw Failure(Status::Device, text(codelets, " is missing; run make in that folder"));
   poplar::Graph graph(target, poplar::replication_factor(unsigned(table.replicas)));
   graph.addCodelets(codelets);
   const std::vector<program::Program> entries = Lowering(graph, table, !options.noAmp).entries(!options.ipuModel);
-  return poplar::compileGraph(graph, entries, engineOptions());
+  return poplar::compileGraph(graph, entries, engineOptions(instance));
 }
 
 // Poplar names the reset that a device needs in the text of its error.

@@ -1,9 +1,9 @@
 // This process's place among the instances that PopRun starts. Without PopRun it is the only one.
 #pragma once
-#include <poplar/Engine.hpp>
+#include <poplar/DeviceManager.hpp>
 #ifdef TILEWRIGHT_POPDIST
-#include <popdist/backend.hpp>
 #include <popdist/context.hpp>
+#include <popdist/popdist_poplar.hpp>
 #endif
 
 #include "table.hpp"
@@ -16,25 +16,32 @@ public:
 
   explicit Instance(const Table &table) : localReplicas(table.replicas), table(table) {
 #ifdef TILEWRIGHT_POPDIST
-    if (!popdist::isPopdistEnvSet()) return;
-    if (popdist::getNumTotalReplicas() != table.replicas)
-      throw badInput("PopRun asks for ", popdist::getNumTotalReplicas(), " replicas, but the program was exported for ",
-                     table.replicas, "; pass --num-replicas ", table.replicas, " or export it again");
-    index = popdist::getInstanceIndex();
-    count = popdist::getNumInstances();
-    localReplicas = popdist::getNumLocalReplicas();
-#else
+    if (popdist::isPopdistEnvSet()) {
+      if (const unsigned asked = popdist::getNumTotalReplicas(); asked != table.replicas)
+        throw badInput("PopRun asks for ", asked, " replicas, but the program was exported for ", table.replicas,
+                       "; pass --num-replicas ", table.replicas, " or export it again");
+      index = popdist::getInstanceIndex();
+      count = popdist::getNumInstances();
+      localReplicas = popdist::getNumLocalReplicas();
+      underPopRun = true;
+      return;
+    }
+#endif
     // PopRun is built on Open MPI. Each process would otherwise train a whole model by itself.
     if (const char *size = std::getenv("OMPI_COMM_WORLD_SIZE"); size && std::atoi(size) > 1)
-      throw badInput("this runner was built without PopDist, so its ", size, " instances cannot work together; build it with make POPDIST=yes");
-#endif
+      throw badInput("these ", size, " instances cannot work together without PopDist; export with a "
+                     "replicationFactor, build with make POPDIST=yes, and start them with poprun");
   }
 
-  void run(poplar::Engine &engine, Entry entry) const {
+  // The devices that this instance may use.
+  std::vector<poplar::Device> devices(size_t ipusPerReplica) const {
+    auto manager = poplar::DeviceManager::createDeviceManager();
+    if (!underPopRun) return manager.getDevices(poplar::TargetType::IPU, unsigned(ipusPerReplica * localReplicas));
+    std::vector<poplar::Device> own;
 #ifdef TILEWRIGHT_POPDIST
-    if (count > 1) return popdist::run(engine, unsigned(entry), "");
+    own.push_back(manager.getDevice(popdist::getDeviceId(unsigned(ipusPerReplica))));
 #endif
-    engine.run(unsigned(entry));
+    return own;
   }
 
   size_t replicaOf(size_t local) const { return index * localReplicas + local; }
@@ -114,6 +121,7 @@ public:
 private:
   static constexpr std::string_view placeholder = "{instance}";
   const Table &table;
+  bool underPopRun = false;
 };
 
 } // namespace tw

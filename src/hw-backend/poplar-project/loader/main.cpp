@@ -5,9 +5,9 @@
 
 namespace tw {
 
-void compileOnly(const Table &table, const Options &options) {
+void compileOnly(const Table &table, const Instance &instance, const Options &options) {
   const auto ipus = unsigned(ipusPerReplica(table) * table.replicas);
-  compile(table, poplar::Target::createIPUTarget(ipus, table.architecture), options);
+  compile(table, instance, poplar::Target::createIPUTarget(ipus, table.architecture), options);
   std::cout << "The program compiles for " << table.architecture << " and fits.\n";
 }
 
@@ -18,7 +18,7 @@ void start(const Options &options) {
   }
   const Table table(options.project + "/program.bin");
   const Instance instance(table);
-  if (options.compileOnly) compileOnly(table, options);
+  if (options.compileOnly) compileOnly(table, instance, options);
   else if (options.check) check(table, instance, options);
   else if (options.serve) serve(table, instance, options);
   else runFiles(table, instance, options);

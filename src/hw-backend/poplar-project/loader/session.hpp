@@ -32,8 +32,9 @@ public:
 
   // Compiling can take minutes, so callers first check all that they can.
   void open() {
-    device.emplace(options.ipuModel ? openModel(table, instance, options) : openHardware(table, instance));
-    engine.emplace(compile(table, device->getTarget(), options), engineOptions());
+    device.emplace(options.ipuModel ? openModel(table, instance.localReplicas, options) : openHardware(table, instance));
+    const poplar::Target target = wholeTarget(device->getTarget(), table, instance, options);
+    engine.emplace(compile(table, instance, target, options), engineOptions(instance));
     streams.emplace(table, instance, device->getTarget(), arrays);
     streams->connect(*engine);
     for (unsigned local = 0; local < instance.localReplicas; ++local) {
@@ -169,7 +170,7 @@ private:
   void execute(Entry entry) {
     streams->rewind();
     running = true;
-    instance.run(*engine, entry);
+    engine->run(unsigned(entry));
     running = false;
   }
 

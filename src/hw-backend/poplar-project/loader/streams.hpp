@@ -1,5 +1,7 @@
 // The host's end of each port: it rearranges between row-major arrays and the blocks of variables.
 #pragma once
+#include <poplar/Engine.hpp>
+
 #include "instance.hpp"
 #include "variables.hpp"
 

@@ -44,6 +44,12 @@ public:
                      const DebugContext &name = {}) {
     return addNumbers(type, shape, Numbers(values.begin(), values.end()), name);
   }
+  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Tensor addConstant(const Type &type, ArrayRef<std::size_t> shape, T value, const DebugContext &name = {}) {
+    std::size_t size = 1;
+    for (std::size_t length : shape) size *= length;
+    return addNumbers(type, shape, Numbers(size, value), name);
+  }
   void setTileMapping(const Tensor &, unsigned tile);
 
   ComputeSet addComputeSet(const DebugContext & = {});

@@ -16,12 +16,17 @@ namespace poplar {
 
 enum class TargetType { IPU, IPU_MODEL };
 
+class TargetOptions {};
+
 class Target {
   stand_in::Machine machine;
   friend struct stand_in::Access;
 
 public:
   static Target createIPUTarget(unsigned numIPUs, StringRef systemType, const OptionFlags & = {});
+  static Target createIPUTarget(unsigned numIPUs, StringRef systemType, const TargetOptions &) {
+    return createIPUTarget(numIPUs, systemType);
+  }
   static Target createIPUTarget(unsigned numIPUs, unsigned tilesPerIPU, StringRef systemType,
                                 const OptionFlags & = {});
   unsigned getNumIPUs() const { return machine.ipus; }
@@ -33,6 +38,7 @@ public:
   double getTileClockFrequency() const { return 1.33e9; }
   std::size_t getTypeSize(const Type &) const;
   TargetType getTargetType() const { return machine.hardware ? TargetType::IPU : TargetType::IPU_MODEL; }
+  TargetOptions getTargetOptions() const { return {}; }
   StringRef getTargetArchString() const { return machine.arch; }
 };
 
