@@ -5,6 +5,7 @@ import { closeBody, type OpenBody, outerValues, settle, traceBody } from "./body
 import { add, logicalAnd, lt } from "./ops/arithmetic.js";
 import { emit, filled, withShape } from "./primitives.js";
 import { checkCount, checkOptions, currentScope, inScope, op, refuse } from "./scope.js";
+import { type Tensor, typed } from "./tensor.js";
 import { describe, Value } from "./value.js";
 
 /** A tensor, or a list or record of such. */
@@ -84,13 +85,13 @@ const SAME_CARRY = "the body must return what it was given, in the same types";
 export function forLoop<T extends Tree>(
   trips: number,
   initial: T,
-  body: (carried: T, index: Value) => Tree,
+  body: (carried: T, index: Tensor<"i32", []>) => Tree,
 ): T {
   return control("forLoop", [body], (user) => {
     checkCount("the number of trips", trips);
     const start = leavesOf(initial);
     const open = traceBody([COUNTER, ...start], ([index, ...carried]) => {
-      const next = user(() => body(rebuild(initial, carried), index));
+      const next = user(() => body(rebuild(initial, carried), typed(index)));
       return [add(index, 1), ...matching(next, initial, SAME_CARRY)];
     });
     const results = emitOver(open, [filled([], 0, "i32"), ...start], (closed) => ({

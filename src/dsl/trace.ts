@@ -13,7 +13,7 @@ import { type Tensor, typed } from "./tensor.js";
 import { checkValue, describe, Frame, inFrame, Value } from "./value.js";
 import { closeVariables, type Variable } from "./variable.js";
 
-type Describer<D extends DType> = <S extends number[]>(...shape: S) => TensorType<D, S>;
+type Describer<D extends DType> = <const S extends number[]>(...shape: S) => TensorType<D, S>;
 
 function describer<D extends DType>(dtype: D): Describer<D> {
   return (...shape) => op(dtype, () => ({ dtype, shape: checkShape(shape) }));

@@ -5,7 +5,7 @@ import { product, range, showType } from "../../base/shape.js";
 import { customGradient } from "../autodiff/custom.js";
 import { convert, emit, iota, reduce, scan, withOrder, withShape } from "../primitives.js";
 import { checkCount, checkOptions, refuse } from "../scope.js";
-import { describe, type Value } from "../value.js";
+import { describe, Value } from "../value.js";
 import { abs, add, detach, div, eq, isfinite, mul, ne, pow, sign, square, sub, where } from "./arithmetic.js";
 import { exp, log, sqrt } from "./functions.js";
 import { type Axes, axesOf, axisOf, inF32, tensorOp } from "./operands.js";
@@ -16,6 +16,8 @@ export type Keep = boolean | { readonly keepDims?: boolean };
 type Reduction = (x: Value, axes?: Axes, keep?: Keep) => Value;
 
 function reducedAxes(x: Value, axes: Axes | undefined): number[] {
+  if ((axes as unknown) instanceof Value)
+    throw refuse("expected an axis, but got a tensor; to compare two tensors, use maximum or minimum");
   // As in PyTorch, a scalar can be reduced over axis 0 or -1.
   const rank = x.shape.length;
   return axesOf(axes, axes === undefined ? rank : Math.max(1, rank))
@@ -133,8 +135,8 @@ function position(name: string, best: Reduction): (x: Value, axis?: number, keep
 export const argmax = position("argmax", max);
 export const argmin = position("argmin", min);
 
-function running(name: string, fn: Combiner): (x: Value, axis: number) => Value {
-  return tensorOp(name, (x, given: number) => {
+function running(name: string, fn: Combiner): (x: Value, axis?: number) => Value {
+  return tensorOp(name, (x, given: number = -1) => {
     const axis = axisOf(given, Math.max(1, x.shape.length));
     return widely(x, (wide) => (x.shape.length === 0 ? wide : scan(fn, wide, axis)));
   });

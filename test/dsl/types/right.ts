@@ -1,0 +1,185 @@
+// Programs that tsc must accept, with the exact type of each result.
+import {
+  arange,
+  array,
+  cat,
+  cond,
+  constant,
+  customGradient,
+  type DType,
+  einsum,
+  eye,
+  f32,
+  forLoop,
+  full,
+  grad,
+  hostCall,
+  i32,
+  randn,
+  type Shape,
+  stack,
+  type Tensor,
+  trace,
+  where,
+  zeros,
+} from "tilewright";
+
+type Equal<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
+type F<S extends Shape> = Tensor<"f32", S>;
+
+/** `is<T>()(x)` compiles only if x has exactly the type T. */
+declare function is<Wanted>(): <T>(
+  x: T,
+  ...same: Equal<T, Wanted> extends true ? [] : [got: T, wanted: Wanted]
+) => void;
+declare function f<const S extends number[]>(...shape: S): F<S>;
+declare function of<D extends DType, const S extends number[]>(dtype: D, ...shape: S): Tensor<D, S>;
+declare const n: number;
+
+// Broadcasting and promotion.
+is<F<[4, 2, 3]>>()(f(4, 1, 3).add(f(2, 1)));
+is<F<[2, 3]>>()(f(2, 3).mul(2).relu().exp());
+is<Tensor<"bool", [2, 3]>>()(f(3).lt(f(2, 1)));
+is<Tensor<"f16", [3]>>()(of("f16", 3).mul(0.5).add(f()));
+is<F<[3]>>()(of("f16", 3).add(f(3)));
+is<Tensor<"i32", [3]>>()(of("i32", 3).add(1));
+is<F<[3]>>()(of("i32", 3).mul(0.5));
+is<F<[3]>>()(of("i32", 3).div(2));
+is<Tensor<"i32", [3]>>()(of("i32", 3).div(2, { roundingMode: "floor" }));
+is<Tensor<"i32", []>>()(of("bool", 3).sum());
+is<Tensor<"f16", [3]>>()(f(3).cast("f16"));
+is<F<[2, 3]>>()(where(of("bool", 2, 1), f(3), 0));
+is<F<[2, 3]>>()(f(3).where(of("bool", 2, 1), 0));
+
+// Products.
+is<F<[32, 10]>>()(f(32, 784).matmul(f(784, 10), { split: { m: 2 } }));
+is<F<[5, 4, 2, 7]>>()(f(5, 1, 2, 3).matmul(f(4, 3, 7)));
+is<F<[]>>()(f(3).matmul(f(3)));
+is<F<[2]>>()(f(2, 3).matmul(f(3)));
+is<F<[2, 5, 7]>>()(f(2, 5, 3).linear(f(7, 3)));
+is<F<[1, 64, 112, 112]>>()(f(1, 3, 224, 224).conv2d(f(64, 3, 7, 7), { stride: 2, padding: 3 }));
+is<F<[1, 8, 6, 3]>>()(f(1, 4, 10, 9).conv2d(f(8, 2, 3, 3), { groups: 2, stride: [1, 2], dilation: 2 }));
+is<F<[8, 10]>>()(f(4, 10).conv1d(f(8, 4, 4), { padding: "same", bias: f(8) }));
+is<F<[1, 8, 8, 7]>>()(f(1, 4, 10, 9).conv2d(f(8, 4, 3, 3)));
+is<F<[1, 2, 14, 14]>>()(
+  f(1, 4, 7, 7).convTranspose2d(f(4, 2, 3, 3), { stride: 2, padding: 1, outputPadding: 1 }),
+);
+
+// Reductions.
+is<F<[]>>()(f(2, 3).sum());
+is<F<[2]>>()(f(2, 3).mean(-1));
+is<F<[1, 3, 1]>>()(f(2, 3, 4).max([0, -1], { keepDims: true }));
+is<F<[2, 1]>>()(f(2, 3).sum(1, true));
+is<F<[2]>>()(f(2, 3).var(1, { correction: 0 }));
+is<Tensor<"i32", [2]>>()(f(2, 3).argmax(1));
+is<Tensor<"i32", [2, 5]>>()(f(2, 9).topk(5).indices);
+is<F<[2, 3]>>()(f(2, 3).softmax(1));
+
+// Views.
+is<F<[205852672]>>()(f(50257, 4096).flatten());
+is<F<[32, 784]>>()(f(32, 1, 28, 28).flatten(1));
+is<F<[32, 28, 28]>>()(f(32, 784).reshape([-1, 28, 28]));
+is<F<[2, 12, 64]>>()(f(2, 768).unflatten(-1, [12, -1]));
+is<F<[4, 2, 3]>>()(f(2, 3, 4).permute([2, 0, 1]));
+is<F<[2, 4, 3]>>()(f(2, 3, 4).transpose());
+is<F<[4, 3, 2]>>()(f(2, 3, 4).t());
+is<F<[3, 4, 2]>>()(f(2, 3, 4).movedim(0, -1));
+is<F<[2, 3, 1]>>()(f(2, 3).unsqueeze(-1));
+is<F<[1, 2, 3]>>()(f(2, 3).unsqueeze(0));
+is<F<[2, 3]>>()(f(1, 2, 1, 3).squeeze());
+is<F<[1, 2, 3]>>()(f(1, 2, 1, 3).squeeze(2));
+is<F<[5, 2, 3]>>()(f(2, 1).expand([5, -1, 3]));
+is<F<[2, 6, 3]>>()(f(2, 3).repeat([2, 3, 1]));
+is<F<[2, 4]>>()(f(2, 10).slice(1, 1, -1, 2));
+is<F<[2, 3]>>()(f(2, 10).slice(1, -3));
+is<F<[2, 4]>>()(f(2, 8).dynamicSlice(1, of("i32"), 4));
+is<F<[4, 4]>>()(f(2, 3).pad([2, -1, 1, 1]));
+is<[F<[2, 1]>, F<[2, 4]>]>()(f(2, 5).split([1, 4], 1));
+is<F<[2, 768]>[]>()(f(2, 2304).chunk(3, -1));
+is<F<[2, number]>[]>()(f(2, 5).split(2, 1));
+is<F<[4, 7, 64]>>()(f(100, 64).indexSelect(0, of("i32", 4, 7)));
+is<F<[2, 9]>>()(cat([f(2, 3), f(2, 4), f(2, 2)], 1));
+is<F<[2, 3, 2]>>()(stack([f(2, 3), f(2, 3)], -1));
+is<F<[number, 3]>>()(stack([1, 2].map(() => f(3))));
+is<3>()(f(2, 3).size(-1));
+
+// Making tensors.
+is<F<[2, 3]>>()(zeros([2, 3]));
+is<Tensor<"bool", [2]>>()(full([2], true, "bool"));
+is<Tensor<"f16", [2]>>()(randn([2], "f16"));
+is<Tensor<"i32", [5]>>()(arange(5));
+is<F<[3, 3]>>()(eye(3));
+is<F<[2]>>()(constant(array([1, 2], [2])));
+is<[Tensor<"i32", [2]>]>()(hostCall("f", [], [i32(2)], () => []));
+is<F<[3]>>()(
+  customGradient(
+    [f(3)],
+    (x) => x.round(),
+    (g) => [g.mul(2)],
+  ),
+);
+is<[F<[2]>, F<[3]>]>()(grad(f(), [f(2), f(3)]));
+is<F<[3]>>()(
+  forLoop(2, f(3), (x, i) =>
+    cond(
+      i.eq(0),
+      () => x.add(1),
+      () => x,
+    ),
+  ),
+);
+
+// A size typed number matches any size.
+is<F<[number, 10]>>()(f(n, n).matmul(f(784, 10)));
+is<F<[2, 3]>>()(f(n, 3).add(f(2, n)));
+is<F<[number, 4]>>()(f(n, 2, 2).reshape([-1, 4]));
+is<Tensor<"f32">>()(f(2, 3).sum(n));
+is<F<[1, 8, number, number]>>()(f(1, 4, 9, 9).conv2d(f(8, 4, 3, 3), { stride: n }));
+export const narrowed: F<[32, 784]> = f(n, 784);
+export const widened: Tensor = f(32, 784);
+export const ranked: F<[2, 2]> = einsum("ij,kj->ik", f(2, 3), f(2, 3)).add(1).matmul(f(2, 2)).sum(0, true);
+export const fromAnything: F<[2]> = widened.relu().reshape([2]).mul(widened);
+
+// Sizes, shapes and dtypes that are type parameters.
+export function batch<B extends number>(x: F<[B, 784]>, y: F<[B, 128]>): F<[B, 10]> {
+  const h = x.matmul(f(784, 128)).add(f(128)).add(y).relu();
+  is<F<[B, 128]>>()(h);
+  is<F<[B, 28, 28]>>()(x.reshape([x.shape[0], 28, 28]));
+  is<F<[B, 784]>>()(x.reshape([x.size(0), 28, 28]).flatten(1));
+  is<F<[B, 1]>>()(h.sum(-1, true));
+  is<F<[B, B]>>()(h.matmul(h.t()));
+  is<F<[B, 912]>>()(cat([x, y], 1));
+  is<F<[number, 128]>>()(cat([h, y]));
+  is<F<[B, 4]>>()(zeros([x.shape[0], 4]));
+  is<F<[B, 8, 26, 26]>>()(x.unflatten(1, [1, 28, 28]).conv2d(f(8, 1, 3, 3)));
+  return h.div(h.max(1, true)).matmul(f(128, 10));
+}
+
+export function dense<D extends "f32" | "f16", B extends number, I extends number, O extends number>(
+  x: Tensor<D, [B, I]>,
+  w: Tensor<D, [I, O]>,
+): Tensor<D, [B, O]> {
+  const y = x.cast("f32").softmax(-1).cast(x.dtype).matmul(w).tanh().mul(0.5);
+  is<Tensor<D, [B, O]>>()(y);
+  return y.add(zeros(y.shape, y.dtype));
+}
+
+export function anyShape<D extends DType, S extends Shape, A extends number>(
+  x: Tensor<D, S>,
+  axis: A,
+): Tensor<D, S> {
+  is<Tensor<D, S>>()(x.mul(2).sigmoid());
+  return x.sub(x.mean(axis, true)).mul(x).add(zeros(x.shape, x.dtype)).reshape(x.shape);
+}
+
+export function anyTensor<T extends F<[number, 3]>>(x: T): F<[number]> {
+  return x.add(x).sum(1);
+}
+
+is<F<[32, 10]>>()(batch(f(32, 784), f(32, 128)));
+is<F<[number, 10]>>()(batch(f(n, n), f(n, 128)));
+
+export const graph = trace({ x: f32(32, 784), w: f32(784, 10) }, ({ x, w }) => {
+  is<F<[32, 784]>>()(x);
+  return { y: x.matmul(w).relu() };
+});
