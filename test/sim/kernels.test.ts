@@ -1,34 +1,29 @@
 // Generated kernels against the interpreter of the loop IR, and the matmul kernel against its formula.
 import { describe, expect, test } from "vitest";
 import { array } from "../../src/base/array.js";
-import { bytesOf, DTYPES, isFloat, RANGE } from "../../src/base/dtype.js";
+import { bytesOf, DTYPES } from "../../src/base/dtype.js";
 import { floatToHalf, halfToFloat } from "../../src/base/half.js";
-import { accepts, isComparison, SCALAR_OPS } from "../../src/base/scalar-ops.js";
+import { accepts, SCALAR_OPS } from "../../src/base/scalar-ops.js";
 import { range } from "../../src/base/shape.js";
 import { gatherVertex, scatterVertex } from "../../src/vertex/kinds/lookup.js";
 import { matmulVertex } from "../../src/vertex/kinds/matmul.js";
-import { nestVertex } from "../../src/vertex/kinds/nest.js";
 import { scanVertex } from "../../src/vertex/kinds/scan.js";
 import { sortVertex } from "../../src/vertex/kinds/sort.js";
 import { expectClose } from "../support/close.js";
-import { fromHost, roundTo, stored, toHost } from "../support/reference/values.js";
+import { fromHost, stored, toHost } from "../support/reference/values.js";
 import { runVertex } from "../support/reference/vertex.js";
-import { Draft, flat, ONE_THREAD, programOfVertex, randomFrom, runAlike } from "./support.js";
-
-const random = randomFrom(1);
-const host = (dtype, values) =>
-  toHost({
-    dtype,
-    shape: [values.length],
-    values: Float64Array.from(values, (x) =>
-      Math.abs(x) === Infinity && isFloat(dtype) ? x : roundTo(dtype, x),
-    ),
-  });
-/** An operand that carries its own contents. */
-const block = (dtype, values) => ({ dtype, array: host(dtype, values) });
-const blank = (dtype, size) => block(dtype, new Array(size).fill(0));
-const numbers = (size, scale = 4) =>
-  range(size).map(() => Math.round((random.next() * 2 - 1) * scale * 8) / 8);
+import { Draft, flat, ONE_THREAD, programOfVertex, runAlike } from "./support.js";
+import {
+  blank,
+  block,
+  host,
+  mapOf,
+  numbers,
+  operationOf,
+  random,
+  randomReduction,
+  ULPS,
+} from "./vertices.js";
 
 async function check({ type, operands, fields }, tolerance = 0) {
   const arrays = operands.map((operand) => operand.array);
@@ -41,50 +36,10 @@ async function check({ type, operands, fields }, tolerance = 0) {
   }
 }
 
-function samples(dtype) {
-  if (dtype === "bool") return [0, 1, 1];
-  if (!isFloat(dtype)) return [0, 1, 2, 7, 31, 33, 100, -1, -7, ...RANGE[dtype]];
-  const sizes = [0, 1e-7, 0.003, 0.5, 0.9, 1, 1.5, 2, 2.5, 3, 7.3, 30, 80, 100, 6e4, 3e9, Infinity];
-  return [Number.NaN, ...sizes, ...sizes.map((size) => -size)];
-}
-
-/** `fn` of every pair of samples. */
-function mapOf(fn, dtypes, to, values = samples(dtypes.at(-1))) {
-  const size = dtypes.length === 1 ? values.length : values.length ** 2;
-  const columns = [
-    (i) => values[i % values.length],
-    (i) => values[Math.floor(i / values.length)],
-    (i) => i % 2,
-  ];
-  const sources = new Map(
-    dtypes.map((dtype, i) => [
-      i,
-      { offset: 0, strides: [1], block: block(dtype, range(size).map(columns[dtypes.length - 1 - i])) },
-    ]),
-  );
-  const term = {
-    kind: "map",
-    fn,
-    dtype: to,
-    args: dtypes.map((dtype, leaf) => ({ kind: "leaf", dtype, leaf })),
-  };
-  return nestVertex({
-    loops: [{ count: size, reduced: false }],
-    sources,
-    outputs: [{ term, block: blank(to, size) }],
-  });
-}
-
 describe("scalar operations", () => {
-  const ULPS = { f32: { relative: 6e-7, absolute: 2e-38 }, f16: { relative: 1e-3, absolute: 6e-8 } };
-
   test.each(Object.keys(SCALAR_OPS).filter((fn) => !fn.endsWith("cast")))("%s", async (fn) => {
     for (const dtype of DTYPES.filter((each) => accepts(fn, each))) {
-      const dtypes = fn === "select" ? ["bool", dtype, dtype] : new Array(SCALAR_OPS[fn].arity).fill(dtype);
-      await check(
-        mapOf(fn, dtypes, isComparison(fn) ? "bool" : dtype),
-        SCALAR_OPS[fn].domain === "float" ? ULPS[dtype] : 0,
-      );
+      await check(operationOf(fn, dtype), SCALAR_OPS[fn].domain === "float" ? ULPS[dtype] : 0);
     }
   });
 
@@ -131,27 +86,7 @@ describe("scalar operations", () => {
 
 test("reductions over any strides and sizes", async () => {
   for (let trial = 0; trial < 120; trial++) {
-    const dtype = random.pick(["f32", "f32", "f16", "i32", "u8"]);
-    const loops = range(1 + random.below(3)).map(() => ({
-      count: random.pick([1, 2, 3, 4, 7, 16, 21]),
-      reduced: random.next() < 0.4,
-    }));
-    const source = () => {
-      const strides = loops.map(() => random.pick([0, 1, 1, 5, 21]));
-      const offset = random.pick([0, 3]);
-      const size = loops.reduce((end, { count }, i) => end + (count - 1) * strides[i], offset + 1);
-      return { offset, strides, block: block(dtype, numbers(size, 2)) };
-    };
-    const args = [0, 1].map((leaf) => ({ kind: "leaf", dtype, leaf }));
-    const term = {
-      kind: "reduce",
-      fn: random.pick(["add", "max", "min"]),
-      dtype,
-      args: [{ kind: "map", fn: "mul", dtype, args }],
-    };
-    const size = loops.reduce((total, { count, reduced }) => total * (reduced ? 1 : count), 1);
-    const sources = new Map([0, 1].map((leaf) => [leaf, source()]));
-    await check(nestVertex({ loops, sources, outputs: [{ term, block: blank(dtype, size) }] }));
+    await check(randomReduction());
   }
 });
 
