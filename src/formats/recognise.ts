@@ -45,6 +45,14 @@ const KINDS: readonly { looks: (start: string) => boolean; is: string; advice?: 
   { looks: (start) => /^\s*\{\s*"/.test(start), is: "JSON text" },
 ];
 
+async function startOf(source: ByteSource): Promise<string> {
+  return latin1(await source.read(0, Math.min(source.sizeBytes, 512)));
+}
+
+export async function isFailedDownload(source: ByteSource): Promise<boolean> {
+  return /^(version https:\/\/git-lfs|\s*<!doctype html|\s*<html>)/i.test(await startOf(source));
+}
+
 /**
  * The error for a file that failed to parse as `expected` ("an npy file"). It names what the file
  * is instead if that is plain to see, and otherwise gives `reason`.
@@ -55,7 +63,7 @@ export async function wrongFormat(
   reason: string,
 ): Promise<TilewrightError> {
   if (source.sizeBytes === 0) return badFile(source, `is empty, but should be ${expected}`);
-  const start = latin1(await source.read(0, Math.min(source.sizeBytes, 512)));
+  const start = await startOf(source);
   const kind = KINDS.find(({ looks }) => looks(start));
   if (!kind || kind.is === expected) return badFile(source, `cannot be read as ${expected}: ${reason}`);
   return badFile(source, `is ${kind.is}, not ${expected}${kind.advice ? `; ${kind.advice}` : ""}`);

@@ -8,7 +8,6 @@ import { decodeModel, decodeTensor } from "../../src/formats/onnx/proto.js";
 import { openTensor } from "../../src/formats/onnx/tensor.js";
 import { compile, importOnnx, readNpy, simulate, TilewrightError } from "../../src/index.js";
 
-
 export async function onSimulator(graph, inputs, { checked, ...options } = {}) {
   const engine = await simulate(await compile(graph, options), { checked });
   try {

@@ -4,12 +4,12 @@ import { array } from "../../base/array.js";
 import { aBoolean, oneOf } from "../../base/checks.js";
 import { range, showType } from "../../base/shape.js";
 import { anything, perAxis, type Sizes } from "../nn/options.js";
-import { flatten, movedim, repeatInterleave, stack } from "../ops/index.js";
+import { add, flatten, indexSelect, movedim, mul, repeatInterleave, stack } from "../ops/index.js";
 import { tensorOp } from "../ops/operands.js";
-import { concat, constant, dot, reverse, sliceAxis, stretch } from "../primitives.js";
+import { concat, constant, convert, dot, reverse, sliceAxis, stretch } from "../primitives.js";
 import { refuse } from "../scope.js";
 import type { Value } from "../value.js";
-import { checkFloat, given } from "./shared.js";
+import { along, checkFloat, given, vectorOf } from "./shared.js";
 
 interface Run {
   readonly start: number;
@@ -34,16 +34,23 @@ function takeRun(x: Value, axis: number, { start, step, count }: Run): Value {
   return reverse(sliceAxis(x, axis, start + step * (count - 1), count, -step), [axis]);
 }
 
-/** The elements at `indices` along an axis, as views. The axis and the indices are in range and not negative. */
+/** More slices than this cost more to compile, and in exchange code, than a gather does. */
+const MOST_SLICES = 128;
+/** A larger matrix is nearly all zeros, and costs more than reading each tap does. */
+const MOST_MATRIX_ELEMENTS = 2 ** 20;
+
+/** The elements at `indices` along an axis, as views if a few will do. The axis and the indices are in range and not negative. */
 export function take(x: Value, axis: number, indices: readonly number[]): Value {
   const runs = runsOf(indices);
   if (runs.length === 0) return sliceAxis(x, axis, 0, 0);
   // A pattern that repeats, such as 0 0 1 2 2 3, is a few strided slices interleaved.
-  const period = range(Math.max(0, Math.min(runs.length, indices.length / 2) - 1), 2).find(
+  const period = range(Math.max(0, Math.min(runs.length, indices.length / 2, MOST_SLICES) - 1), 2).find(
     (p) =>
       indices.length % p === 0 &&
       indices.every((index, i) => i < p || index - indices[i - p] === indices[p] - indices[0]),
   );
+  if (period === undefined && runs.length > MOST_SLICES)
+    return indexSelect(x, axis, constant(array(indices, [indices.length], "i32")));
   if (period === undefined)
     return concat(
       runs.map((run) => takeRun(x, axis, run)),
@@ -69,10 +76,23 @@ export function resample(x: Value, axis: number, outputs: readonly Taps[]): Valu
       used.map(([[index]]) => index),
     );
   const size = checkFloat(x).shape[axis];
+  if (outputs.length * size > MOST_MATRIX_ELEMENTS) return sumOfTaps(x, axis, used);
   const matrix = new Float32Array(outputs.length * size);
   for (const [row, taps] of used.entries())
     for (const [index, weight] of taps) matrix[row * size + index] += weight;
   return movedim(dot(x, constant(array(matrix, [outputs.length, size], x.dtype)), [], [[axis, 1]]), -1, axis);
+}
+
+function sumOfTaps(x: Value, axis: number, outputs: readonly Taps[]): Value {
+  const terms = range(outputs.reduce((most, taps) => Math.max(most, taps.length), 1)).map((k) => {
+    const indices = outputs.map((taps) => (taps[k] ?? taps.at(-1))?.[0] ?? 0);
+    const weights = vectorOf(outputs.map((taps) => taps[k]?.[1] ?? 0));
+    return mul(take(x, axis, indices), along(weights, axis, x.shape.length));
+  });
+  return convert(
+    terms.reduce((a, b) => add(a, b)),
+    x.dtype,
+  );
 }
 
 /** The number of spatial axes that each mode is for. */

@@ -5,7 +5,7 @@ import { checkOptions, op } from "../../dsl/scope.js";
 import { traceGraph } from "../../dsl/trace.js";
 import type { Graph } from "../../graph/graph.js";
 import { openBeside, openFile, type Path, pathText } from "../files.js";
-import { wrongFormat } from "../recognise.js";
+import { isFailedDownload, wrongFormat } from "../recognise.js";
 import { type ByteSource, badFile, bytesIn, memorySource } from "../source.js";
 import { Converter, checkSize } from "./convert.js";
 import { bindInputs } from "./inputs.js";
@@ -47,6 +47,13 @@ async function readModel(source: ByteSource): Promise<ModelProto & { readonly gr
   throw await wrongFormat(source, AN_ONNX_MODEL, reason);
 }
 
+/** Raw data has no header to check, but a download that failed is plain to see. */
+async function openData(model: string, location: string): Promise<ByteSource> {
+  const file = await openBeside(model, location);
+  if (await isFailedDownload(file)) throw await wrongFormat(file, "a model's weights", "it is text");
+  return file;
+}
+
 function externalDataOf(path: string | undefined): OpenExternal {
   const files = new Map<string, Promise<ByteSource>>();
   return (location) => {
@@ -54,7 +61,7 @@ function externalDataOf(path: string | undefined): OpenExternal {
       throw badInput(
         `the model keeps weights in ${JSON.stringify(location)}; import it by its path, not as bytes`,
       );
-    if (!files.has(location)) files.set(location, openBeside(path, location));
+    if (!files.has(location)) files.set(location, openData(path, location));
     return files.get(location) as Promise<ByteSource>;
   };
 }
@@ -83,7 +90,8 @@ export async function importOnnx(
     const { types, samples } = bindInputs(proto.graph, dims, sample);
     for (const [name, type] of types) checkSize(`input "${name}"`, type);
     const tensors = new Map<TensorProto, StoredTensor>();
-    for (const tensor of parts.tensors) tensors.set(tensor, saturated(await openTensor(tensor, openExternal)));
+    for (const tensor of parts.tensors)
+      tensors.set(tensor, saturated(await openTensor(tensor, openExternal)));
     const converter = new Converter(parts, tensors, samples, gaps);
     const opset = opsetIn(proto.opsetImport) ?? OPSETS.newest;
     const graph = traceGraph(Object.fromEntries(types), (inputs) =>
