@@ -1,8 +1,11 @@
 import { showValue } from "../../../base/checks.js";
 import type { DType } from "../../../base/dtype.js";
 import { badInput } from "../../../base/errors.js";
+import type { Shape } from "../../../base/shape.js";
 import { flatten } from "../../ops/index.js";
 import type { Tensor } from "../../tensor.js";
+import type { Flattened } from "../../types/shapes.js";
+import type { Shaped, Size, Sizes } from "../../types/sizes.js";
 import { INLINE, Module } from "../module.js";
 import { anInteger, checkOptions } from "../options.js";
 import { traced } from "./layer.js";
@@ -37,10 +40,18 @@ export class Sequential extends Module {
   }
 }
 
-export class Flatten extends Module {
+interface FlattenOptions {
+  /** 1 unless told, which keeps the batch axis. */
+  readonly startDim?: number;
+  readonly endDim?: number;
+}
+
+type Option<O, Name, Default, K> = Name extends keyof O ? Size<O[Name], K> : Default;
+
+export class Flatten<const O extends FlattenOptions = Record<never, never>> extends Module {
   private readonly axes: readonly [number, number];
 
-  constructor(options: { readonly startDim?: number; readonly endDim?: number } = {}) {
+  constructor(options: O & FlattenOptions = {} as O) {
     super();
     const { startDim = 1, endDim = -1 } = checkOptions("nn.Flatten", options, {
       startDim: anInteger,
@@ -49,7 +60,9 @@ export class Flatten extends Module {
     this.axes = [startDim, endDim];
   }
 
-  forward<D extends DType>(x: Tensor<D>): Tensor<D> {
+  forward<D extends DType, S extends Shape, K>(
+    x: Tensor<D, S>,
+  ): Shaped<D, Flattened<Sizes<S, K>, Option<O, "startDim", 1, K>, Option<O, "endDim", -1, K>>> {
     return traced("flatten", x, (input) => flatten(input, ...this.axes));
   }
 }

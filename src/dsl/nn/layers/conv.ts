@@ -1,15 +1,17 @@
 import { aBoolean, oneOf } from "../../../base/checks.js";
 import type { DType, FloatType } from "../../../base/dtype.js";
 import { badInput } from "../../../base/errors.js";
-import { product } from "../../../base/shape.js";
+import { product, type Shape } from "../../../base/shape.js";
 import { conv, convTranspose, pad } from "../../ops/index.js";
 import type { Tensor } from "../../tensor.js";
+import type { Sizes as Boxed, Shaped, Size, Valid } from "../../types/sizes.js";
 import type { Value } from "../../value.js";
 import { byFanIn } from "../init.js";
 import { Module } from "../module.js";
 import { aCount, anything, checkCounts, perAxis, type Sizes } from "../options.js";
 import type { Parameter } from "../parameter.js";
 import { layerOptions, meeting, type Stored, traced, weights } from "./layer.js";
+import type { LayerConvolved, Unstated } from "./shapes.js";
 
 interface SharedOptions extends Stored {
   readonly stride?: Sizes;
@@ -32,17 +34,24 @@ const SHARED = { stride: anything, dilation: anything, padding: anything, groups
 const FORWARD = { ...SHARED, paddingMode: oneOf(["zeros", "reflect", "replicate", "circular"]) };
 const TRANSPOSED = { ...SHARED, outputPadding: anything };
 
-export abstract class Convolution extends Module {
+export abstract class Convolution<
+  Rank extends number,
+  Transposed extends boolean,
+  In extends number,
+  Out extends number,
+  Kernel extends Sizes,
+  O,
+> extends Module {
   weight: Parameter<FloatType>;
   bias: Parameter<FloatType> | undefined;
   protected readonly compute: (x: Value) => Value;
 
   constructor(
-    rank: number,
-    transposed: boolean,
-    readonly inChannels: number,
-    readonly outChannels: number,
-    kernelSize: Sizes,
+    rank: Rank,
+    transposed: Transposed,
+    readonly inChannels: In,
+    readonly outChannels: Out,
+    kernelSize: Kernel,
     given: ConvOptions & Pick<ConvTransposeOptions, "outputPadding"> = {},
   ) {
     super();
@@ -82,43 +91,80 @@ export abstract class Convolution extends Module {
       });
   }
 
-  forward<D extends DType>(x: Tensor<D>): Tensor<D> {
-    return this.compute(x) as Tensor<D>;
+  forward<D extends DType, S extends Shape, K>(
+    x: Valid<
+      Tensor<D, S>,
+      "Conv",
+      LayerConvolved<Boxed<S, K>, Size<In, K>, Size<Out, K>, Kernel, O, Rank, Transposed, K>
+    >,
+  ): Shaped<D, LayerConvolved<Boxed<S, K>, Size<In, K>, Size<Out, K>, Kernel, O, Rank, Transposed, K>>;
+  forward(x: unknown): unknown {
+    return this.compute(x as Value);
   }
 }
 
-export class Conv1d extends Convolution {
-  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvOptions) {
+export class Conv1d<
+  In extends number = number,
+  Out extends number = number,
+  const Kernel extends Sizes = Sizes,
+  const O extends ConvOptions = Unstated<Kernel, ConvOptions>,
+> extends Convolution<1, false, In, Out, Kernel, O> {
+  constructor(inChannels: In, outChannels: Out, kernelSize: Kernel, options?: O & ConvOptions) {
     super(1, false, inChannels, outChannels, kernelSize, options);
   }
 }
 
-export class Conv2d extends Convolution {
-  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvOptions) {
+export class Conv2d<
+  In extends number = number,
+  Out extends number = number,
+  const Kernel extends Sizes = Sizes,
+  const O extends ConvOptions = Unstated<Kernel, ConvOptions>,
+> extends Convolution<2, false, In, Out, Kernel, O> {
+  constructor(inChannels: In, outChannels: Out, kernelSize: Kernel, options?: O & ConvOptions) {
     super(2, false, inChannels, outChannels, kernelSize, options);
   }
 }
 
-export class Conv3d extends Convolution {
-  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvOptions) {
+export class Conv3d<
+  In extends number = number,
+  Out extends number = number,
+  const Kernel extends Sizes = Sizes,
+  const O extends ConvOptions = Unstated<Kernel, ConvOptions>,
+> extends Convolution<3, false, In, Out, Kernel, O> {
+  constructor(inChannels: In, outChannels: Out, kernelSize: Kernel, options?: O & ConvOptions) {
     super(3, false, inChannels, outChannels, kernelSize, options);
   }
 }
 
-export class ConvTranspose1d extends Convolution {
-  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvTransposeOptions) {
+export class ConvTranspose1d<
+  In extends number = number,
+  Out extends number = number,
+  const Kernel extends Sizes = Sizes,
+  const O extends ConvTransposeOptions = Unstated<Kernel, ConvTransposeOptions>,
+> extends Convolution<1, true, In, Out, Kernel, O> {
+  constructor(inChannels: In, outChannels: Out, kernelSize: Kernel, options?: O & ConvTransposeOptions) {
     super(1, true, inChannels, outChannels, kernelSize, options);
   }
 }
 
-export class ConvTranspose2d extends Convolution {
-  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvTransposeOptions) {
+export class ConvTranspose2d<
+  In extends number = number,
+  Out extends number = number,
+  const Kernel extends Sizes = Sizes,
+  const O extends ConvTransposeOptions = Unstated<Kernel, ConvTransposeOptions>,
+> extends Convolution<2, true, In, Out, Kernel, O> {
+  constructor(inChannels: In, outChannels: Out, kernelSize: Kernel, options?: O & ConvTransposeOptions) {
     super(2, true, inChannels, outChannels, kernelSize, options);
   }
 }
 
-export class ConvTranspose3d extends Convolution {
-  constructor(inChannels: number, outChannels: number, kernelSize: Sizes, options?: ConvTransposeOptions) {
+export class ConvTranspose3d<
+  In extends number = number,
+  Out extends number = number,
+  const Kernel extends Sizes = Sizes,
+  const O extends ConvTransposeOptions = Unstated<Kernel, ConvTransposeOptions>,
+> extends Convolution<3, true, In, Out, Kernel, O> {
+  constructor(inChannels: In, outChannels: Out, kernelSize: Kernel, options?: O & ConvTransposeOptions) {
     super(3, true, inChannels, outChannels, kernelSize, options);
   }
 }

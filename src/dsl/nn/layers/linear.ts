@@ -3,12 +3,14 @@ import type { DType, FloatType } from "../../../base/dtype.js";
 import type { Shape } from "../../../base/shape.js";
 import { detach, eq, indexSelect, linear, unsqueeze, where } from "../../ops/index.js";
 import type { Tensor } from "../../tensor.js";
+import type { Then } from "../../types/shapes.js";
+import type { Shaped, Size, Sizes, Valid } from "../../types/sizes.js";
 import { byFanIn, type Init, init } from "../init.js";
 import { Module } from "../module.js";
 import { checkCounts } from "../options.js";
 import type { Parameter } from "../parameter.js";
 import { layerOptions, meeting, type Stored, traced, weights } from "./layer.js";
-import type { Appended, LinearInput, WithLast } from "./shapes.js";
+import type { Projected } from "./shapes.js";
 
 export interface LinearOptions extends Stored {
   readonly bias?: boolean;
@@ -30,10 +32,9 @@ export class Linear<In extends number = number, Out extends number = number> ext
     this.bias = bias ? weights([outFeatures], byFanIn(inFeatures), options) : undefined;
   }
 
-  forward<D extends DType, Lead extends number[]>(x: Tensor<D, [...Lead, In]>): Tensor<D, [...Lead, Out]>;
-  forward<D extends DType, S extends Shape>(
-    x: Tensor<D, S> & LinearInput<S, In>,
-  ): Tensor<D, WithLast<S, Out>>;
+  forward<D extends DType, S extends Shape, K>(
+    x: Valid<Tensor<D, S>, "Linear", Projected<Sizes<S, K>, Size<In, K>, Size<Out, K>>>,
+  ): Shaped<D, Projected<Sizes<S, K>, Size<In, K>, Size<Out, K>>>;
   forward(x: Tensor): Tensor {
     return traced("linear", x, (input) =>
       linear(input, meeting(input, this.weight), meeting(input, this.bias)),
@@ -75,7 +76,7 @@ export class Embedding<
   }
 
   /** An index out of range gives zeros; checked mode reports it. */
-  forward<S extends Shape>(indices: Tensor<DType, S>): Tensor<D, Appended<S, Width>> {
+  forward<S extends Shape, K>(indices: Tensor<DType, S>): Shaped<D, Then<Sizes<S, K>, [Size<Width, K>]>> {
     return traced("embedding", indices, (ids) => {
       const rows = indexSelect(this.weight, 0, ids);
       return this.paddingIdx === undefined

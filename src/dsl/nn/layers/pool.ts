@@ -11,16 +11,18 @@ import {
   col2im,
   im2col,
   maxPool,
-  type Pooled,
   type Pooling,
+  type Pooled as WithIndices,
 } from "../../functional/pool.js";
 import { INTERPOLATE_OPTIONS, type InterpolateOptions, interpolate } from "../../functional/resample.js";
 import { refuse } from "../../scope.js";
 import type { Tensor } from "../../tensor.js";
+import type { Sizes as Boxed, Shaped } from "../../types/sizes.js";
 import type { Value } from "../../value.js";
 import { Module } from "../module.js";
 import { aCount, anything, checkOptions, perAxis, type Sizes } from "../options.js";
 import { traced } from "./layer.js";
+import type { Pooled, Resized, Spelt, Unstated } from "./shapes.js";
 
 interface WindowOptions {
   readonly stride?: Sizes;
@@ -91,11 +93,7 @@ abstract class Spatial<R> extends Module {
   }
 }
 
-abstract class Greatest extends Spatial<Pooled> {
-  forward<D extends DType>(x: Tensor<D>): Tensor<D> {
-    return this.compute(x, ({ values }) => values);
-  }
-
+abstract class Greatest extends Spatial<WithIndices> {
   /** Also gives each maximum's position in the flattened spatial axes, as PyTorch's `return_indices` does. */
   withIndices<D extends DType>(x: Tensor<D>): { values: Tensor<D>; indices: Tensor<"i32"> } {
     return this.compute(x);
@@ -108,103 +106,145 @@ abstract class Plain extends Spatial<Value> {
   }
 }
 
-abstract class MaxPool extends Greatest {
-  constructor(rank: number, kernelSize: Sizes, options: MaxPoolOptions = {}) {
+abstract class MaxPool<Rank extends number, Kernel extends Sizes, O> extends Greatest {
+  constructor(rank: Rank, kernelSize: Kernel, options: MaxPoolOptions = {}) {
     const pooling = poolingOf(`nn.MaxPool${rank}d`, rank, kernelSize, options, DILATED);
     super(`maxPool${rank}d`, rank, (x) => maxPool(x, pooling));
   }
+
+  forward<D extends DType, S extends Shape, K>(
+    x: Tensor<D, S>,
+  ): Shaped<D, Pooled<Boxed<S, K>, Kernel, O, Rank, K>> {
+    return this.compute(x, ({ values }) => values);
+  }
 }
 
-abstract class AvgPool extends Plain {
-  constructor(rank: number, kernelSize: Sizes, options: AvgPoolOptions = {}) {
+abstract class AvgPool<Rank extends number, Kernel extends Sizes, O> extends Spatial<Value> {
+  constructor(rank: Rank, kernelSize: Kernel, options: AvgPoolOptions = {}) {
     const fields = { ...SLIDING, countIncludePad: aBoolean, divisorOverride: aCount };
     const pooling = poolingOf(`nn.AvgPool${rank}d`, rank, kernelSize, options, fields);
     super(`avgPool${rank}d`, rank, (x) => avgPool(x, pooling, options));
   }
+
+  forward<D extends DType, S extends Shape, K>(
+    x: Tensor<D, S>,
+  ): Shaped<D, Pooled<Boxed<S, K>, Kernel, O, Rank, K>> {
+    return this.compute(x);
+  }
 }
 
-abstract class AdaptiveMaxPool extends Greatest {
-  constructor(rank: number, outputSize: Sizes) {
-    const sizes: Shape = perAxis(`nn.AdaptiveMaxPool${rank}d`, "outputSize", outputSize, rank);
+abstract class AdaptiveMaxPool<Rank extends number, To extends Sizes> extends Greatest {
+  constructor(rank: Rank, outputSize: To) {
+    const sizes = perAxis(`nn.AdaptiveMaxPool${rank}d`, "outputSize", outputSize, rank);
     super(`adaptiveMaxPool${rank}d`, rank, (x) => adaptiveMaxPool(x, sizes));
   }
+
+  forward<D extends DType, S extends Shape, K>(
+    x: Tensor<D, S>,
+  ): Shaped<D, Resized<Boxed<S, K>, Spelt<To, Rank, K>>> {
+    return this.compute(x, ({ values }) => values);
+  }
 }
 
-abstract class AdaptiveAvgPool extends Plain {
-  constructor(rank: number, outputSize: Sizes) {
-    const sizes: Shape = perAxis(`nn.AdaptiveAvgPool${rank}d`, "outputSize", outputSize, rank);
+abstract class AdaptiveAvgPool<Rank extends number, To extends Sizes> extends Spatial<Value> {
+  constructor(rank: Rank, outputSize: To) {
+    const sizes = perAxis(`nn.AdaptiveAvgPool${rank}d`, "outputSize", outputSize, rank);
     super(`adaptiveAvgPool${rank}d`, rank, (x) => adaptiveAvgPool(x, sizes));
   }
+
+  forward<D extends DType, S extends Shape, K>(
+    x: Tensor<D, S>,
+  ): Shaped<D, Resized<Boxed<S, K>, Spelt<To, Rank, K>>> {
+    return this.compute(x);
+  }
 }
 
-export class MaxPool1d extends MaxPool {
-  constructor(kernelSize: Sizes, options?: MaxPoolOptions) {
+export class MaxPool1d<
+  const Kernel extends Sizes = Sizes,
+  const O extends MaxPoolOptions = Unstated<Kernel, MaxPoolOptions>,
+> extends MaxPool<1, Kernel, O> {
+  constructor(kernelSize: Kernel, options?: O & MaxPoolOptions) {
     super(1, kernelSize, options);
   }
 }
 
-export class MaxPool2d extends MaxPool {
-  constructor(kernelSize: Sizes, options?: MaxPoolOptions) {
+export class MaxPool2d<
+  const Kernel extends Sizes = Sizes,
+  const O extends MaxPoolOptions = Unstated<Kernel, MaxPoolOptions>,
+> extends MaxPool<2, Kernel, O> {
+  constructor(kernelSize: Kernel, options?: O & MaxPoolOptions) {
     super(2, kernelSize, options);
   }
 }
 
-export class MaxPool3d extends MaxPool {
-  constructor(kernelSize: Sizes, options?: MaxPoolOptions) {
+export class MaxPool3d<
+  const Kernel extends Sizes = Sizes,
+  const O extends MaxPoolOptions = Unstated<Kernel, MaxPoolOptions>,
+> extends MaxPool<3, Kernel, O> {
+  constructor(kernelSize: Kernel, options?: O & MaxPoolOptions) {
     super(3, kernelSize, options);
   }
 }
 
-export class AvgPool1d extends AvgPool {
-  constructor(kernelSize: Sizes, options?: AvgPoolOptions) {
+export class AvgPool1d<
+  const Kernel extends Sizes = Sizes,
+  const O extends AvgPoolOptions = Unstated<Kernel, AvgPoolOptions>,
+> extends AvgPool<1, Kernel, O> {
+  constructor(kernelSize: Kernel, options?: O & AvgPoolOptions) {
     super(1, kernelSize, options);
   }
 }
 
-export class AvgPool2d extends AvgPool {
-  constructor(kernelSize: Sizes, options?: AvgPoolOptions) {
+export class AvgPool2d<
+  const Kernel extends Sizes = Sizes,
+  const O extends AvgPoolOptions = Unstated<Kernel, AvgPoolOptions>,
+> extends AvgPool<2, Kernel, O> {
+  constructor(kernelSize: Kernel, options?: O & AvgPoolOptions) {
     super(2, kernelSize, options);
   }
 }
 
-export class AvgPool3d extends AvgPool {
-  constructor(kernelSize: Sizes, options?: AvgPoolOptions) {
+export class AvgPool3d<
+  const Kernel extends Sizes = Sizes,
+  const O extends AvgPoolOptions = Unstated<Kernel, AvgPoolOptions>,
+> extends AvgPool<3, Kernel, O> {
+  constructor(kernelSize: Kernel, options?: O & AvgPoolOptions) {
     super(3, kernelSize, options);
   }
 }
 
-export class AdaptiveMaxPool1d extends AdaptiveMaxPool {
-  constructor(outputSize: Sizes) {
+export class AdaptiveMaxPool1d<const To extends Sizes = Sizes> extends AdaptiveMaxPool<1, To> {
+  constructor(outputSize: To) {
     super(1, outputSize);
   }
 }
 
-export class AdaptiveMaxPool2d extends AdaptiveMaxPool {
-  constructor(outputSize: Sizes) {
+export class AdaptiveMaxPool2d<const To extends Sizes = Sizes> extends AdaptiveMaxPool<2, To> {
+  constructor(outputSize: To) {
     super(2, outputSize);
   }
 }
 
-export class AdaptiveMaxPool3d extends AdaptiveMaxPool {
-  constructor(outputSize: Sizes) {
+export class AdaptiveMaxPool3d<const To extends Sizes = Sizes> extends AdaptiveMaxPool<3, To> {
+  constructor(outputSize: To) {
     super(3, outputSize);
   }
 }
 
-export class AdaptiveAvgPool1d extends AdaptiveAvgPool {
-  constructor(outputSize: Sizes) {
+export class AdaptiveAvgPool1d<const To extends Sizes = Sizes> extends AdaptiveAvgPool<1, To> {
+  constructor(outputSize: To) {
     super(1, outputSize);
   }
 }
 
-export class AdaptiveAvgPool2d extends AdaptiveAvgPool {
-  constructor(outputSize: Sizes) {
+export class AdaptiveAvgPool2d<const To extends Sizes = Sizes> extends AdaptiveAvgPool<2, To> {
+  constructor(outputSize: To) {
     super(2, outputSize);
   }
 }
 
-export class AdaptiveAvgPool3d extends AdaptiveAvgPool {
-  constructor(outputSize: Sizes) {
+export class AdaptiveAvgPool3d<const To extends Sizes = Sizes> extends AdaptiveAvgPool<3, To> {
+  constructor(outputSize: To) {
     super(3, outputSize);
   }
 }

@@ -8,13 +8,14 @@ import { cat, linear, select, squeeze, stack, transpose, unsqueeze, zeros } from
 import { convert } from "../../primitives.js";
 import { refuse } from "../../scope.js";
 import type { Tensor } from "../../tensor.js";
+import type { Unknown } from "../../types/digits.js";
+import type { Replace, Shaped, Sizes } from "../../types/sizes.js";
 import { describe, type Value } from "../../value.js";
 import { byFanIn } from "../init.js";
 import { INLINE, Module } from "../module.js";
 import { aCount, aProbability, checkCounts } from "../options.js";
 import type { Parameter } from "../parameter.js";
 import { layerOptions, meeting, type Stored, traced, weights } from "./layer.js";
-import type { WithLast } from "./shapes.js";
 
 export interface RecurrentOptions extends Stored {
   readonly numLayers?: number;
@@ -30,6 +31,8 @@ export interface SequenceOptions {
   /** [batch], as for a packed sequence: outputs past a length are zeros, and the final state is the one at that length. */
   readonly lengths?: Value;
 }
+
+type Outputs<D extends DType, S, K> = Shaped<D, Replace<Sizes<S, K>, -1, [Unknown]>>;
 
 const OPTIONS = {
   numLayers: aCount,
@@ -139,11 +142,11 @@ abstract class Recurrent extends Module {
 
 abstract class SingleState extends Recurrent {
   /** Gives the last layer's outputs, and the final state [layers · directions, batch, hidden]. */
-  forward<D extends DType, S extends Shape>(
+  forward<D extends DType, S extends Shape, K>(
     x: Tensor<D, S>,
     initial?: Tensor,
     options?: SequenceOptions,
-  ): [outputs: Tensor<D, WithLast<S, number>>, h: Tensor<D>] {
+  ): [outputs: Outputs<D, S, K>, h: Tensor<D>] {
     return this.compute(x, initial && [initial], options);
   }
 }
@@ -176,16 +179,12 @@ export class LSTM extends Recurrent {
   }
 
   /** Gives the last layer's outputs, and the final states, each [layers · directions, batch, hidden]. */
-  forward<D extends DType, S extends Shape>(
+  forward<D extends DType, S extends Shape, K>(
     x: Tensor<D, S>,
     initial?: readonly [h: Tensor, c: Tensor],
     options?: SequenceOptions,
-  ): [outputs: Tensor<D, WithLast<S, number>>, states: [h: Tensor<D>, c: Tensor<D>]] {
-    const [outputs, h, c] = this.compute<[Tensor<D, WithLast<S, number>>, Tensor<D>, Tensor<D>]>(
-      x,
-      initial,
-      options,
-    );
+  ): [outputs: Outputs<D, S, K>, states: [h: Tensor<D>, c: Tensor<D>]] {
+    const [outputs, h, c] = this.compute<[Outputs<D, S, K>, Tensor<D>, Tensor<D>]>(x, initial, options);
     return [outputs, [h, c]];
   }
 }

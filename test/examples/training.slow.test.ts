@@ -1,0 +1,34 @@
+import { expect, test } from "vitest";
+import { numbersIn, runExample } from "./run.js";
+
+test("the quick start reaches 0.80, and shows its losses and predictions", async () => {
+  const { stdout, stderr } = await runExample("quick-start");
+  expect(numbersIn(stdout, /test accuracy ([\d.]+)/g)[0]).toBeGreaterThanOrEqual(0.8);
+  expect(numbersIn(stderr, /^Epoch \d\/4 +\[=+\] 200\/200 .* loss ([\d.]+)/gm)).toHaveLength(4);
+  expect(stdout).toMatch(/\d+ cycles per step[\s\S]*memory: \d+ KiB[\s\S]*tiles used: \d+/);
+});
+
+test("the convolutional network learns in a few steps, alike in f32 and f16", async () => {
+  const losses = [];
+  for (const precision of [[], ["--half"]]) {
+    const { stderr } = await runExample("train-cnn", "--samples", "512", "--epochs", "2", ...precision);
+    losses.push(numbersIn(stderr, /\[=+\] 8\/8 .* loss ([\d.]+)/g));
+  }
+  const [single, half] = losses;
+  expect(single[1]).toBeLessThan(0.7 * single[0]);
+  expect(Math.abs(half[1] - single[1])).toBeLessThan(0.1);
+});
+
+test("the transformer's loss falls in a few steps", async () => {
+  const { stdout } = await runExample(
+    "train-transformer",
+    "--samples",
+    "128",
+    "--epochs",
+    "2",
+    "--write",
+    "2",
+  );
+  const [first, second] = numbersIn(stdout, /^loss by epoch: (.*)/gm);
+  expect(second).toBeLessThan(first - 0.5);
+});
