@@ -1,5 +1,6 @@
 // Compiles vertex types to Wasm modules, and remembers them for other programs.
 import type { LoopVertex } from "../../vertex/ir.js";
+import { remembered } from "./cache.js";
 import { emitKernel } from "./emit.js";
 
 const MOST_KEPT = 2000;
@@ -7,7 +8,7 @@ const MOST_KEPT = 2000;
 const MODULES = new Map<string, WebAssembly.Module>();
 
 async function assemble(text: string): Promise<Uint8Array<ArrayBuffer>> {
-  // It takes 0.4 s and 70 MB to load, which an estimate must not pay.
+  // It takes 0.4 s and 70 MB to load, which neither an estimate nor a second run of a model should pay.
   const { default: binaryen } = await import("binaryen");
   const module = binaryen.parseText(text);
   try {
@@ -21,7 +22,8 @@ async function assemble(text: string): Promise<Uint8Array<ArrayBuffer>> {
 export async function compileKernel(type: LoopVertex, checked: boolean): Promise<WebAssembly.Module> {
   const checks = checked ? "all" : type.custom ? "bounds" : "none";
   const key = `${checks} ${type.key}`;
-  const module = MODULES.get(key) ?? (await WebAssembly.compile(await assemble(emitKernel(type, checks))));
+  const module =
+    MODULES.get(key) ?? (await WebAssembly.compile(await remembered(emitKernel(type, checks), assemble)));
   MODULES.delete(key);
   MODULES.set(key, module);
   if (MODULES.size > MOST_KEPT) MODULES.delete(MODULES.keys().next().value as string);

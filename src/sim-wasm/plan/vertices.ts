@@ -203,11 +203,12 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
   const kind = context.kernelOf(type);
   const site = type.custom ? context.siteOf(vertices) : 0;
   const write = (records: Records, units: Int32Array): void => {
-    if (!type.custom) return writeSeries(records, kind, operands, fields, units);
-    units.forEach((vertex, i) => {
-      enter(records, [site, tiles[vertex], 0], type, operands, vertex);
-      writeSeries(records, kind, operands, fields, units.subarray(i, i + 1));
-    });
+    if (!type.custom) writeSeries(records, kind, operands, fields, units);
+    else
+      units.forEach((vertex, i) => {
+        enter(records, [site, tiles[vertex], 0], type, operands, vertex);
+        writeSeries(records, kind, operands, fields, units.subarray(i, i + 1));
+      });
   };
   const accesses = operands.map((operand, edge) => ({
     ...operand,
