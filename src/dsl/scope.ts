@@ -1,4 +1,5 @@
 // What every node traced right now is stamped with: its origin, its hints and the mode.
+import { showValue, suggest } from "../base/checks.js";
 import { badInput, TilewrightError } from "../base/errors.js";
 import type { Hints, Origin } from "../graph/graph.js";
 import { userSource } from "./source.js";
@@ -67,9 +68,9 @@ export function refuse(message: string): TilewrightError {
 /** A misspelt option would otherwise be ignored in silence. */
 export function checkOptions(options: object, known: readonly string[]): void {
   if (typeof options !== "object" || options === null || Array.isArray(options))
-    throw refuse(`expected options such as { ${known.join(", ")} }, but got ${String(options)}`);
+    throw refuse(`expected options such as { ${known.join(", ")} }, but got ${showValue(options)}`);
   const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown !== undefined) throw refuse(`unknown option "${unknown}"; the options are ${known.join(", ")}`);
+  if (unknown !== undefined) throw refuse(`unknown option "${unknown}"; ${suggest(unknown, known)}`);
 }
 
 export function checkCount(what: string, value: number, least = 0): number {

@@ -7,7 +7,7 @@ import { prune } from "../graph/rewrite.js";
 import { replay } from "./body.js";
 import { finishBody } from "./finish.js";
 import { checkShape } from "./ops/operands.js";
-import { addOutput, outputTypes } from "./outputs.js";
+import { addOutput, closeGradientOutputs, outputTypes } from "./outputs.js";
 import { currentScope, EMPTY_SCOPE, inScope, op, refuse, scoped } from "./scope.js";
 import { type Tensor, typed } from "./tensor.js";
 import { checkValue, describe, Frame, inFrame, Value } from "./value.js";
@@ -62,6 +62,7 @@ export function traceGraph(
     const values = op("trace", () => addInputs(frame, inputs, fn));
     const results = fn(Object.fromEntries(values));
     op("trace", () => addResults(results));
+    closeGradientOutputs();
     const states = closeVariables();
     const traced = prune(frame.builder.finish());
     const body = finishBody(traced);

@@ -26,12 +26,17 @@ export abstract class Value implements TensorType {
     return this.toString();
   }
 
+  /** Always throws: a traced tensor has no number to give. */
+  item(): never {
+    return op("item", () => noData(this));
+  }
+
   [Symbol.toPrimitive](hint: string): string {
     return hint === "string" ? this.toString() : op("trace", () => noData(this));
   }
 }
 
-export function noData(value: Value): never {
+function noData(value: Value): never {
   throw refuse(
     `a traced tensor (${showType(value)}) has no value yet, so it cannot be used as a JavaScript number. ` +
       "Compute with methods such as add and lt, branch with cond or where, index with dynamicSlice, " +

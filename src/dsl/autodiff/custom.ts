@@ -3,7 +3,8 @@
 import type { Body } from "../../graph/graph.js";
 import { closeBody, outerValues, settle, traceBody } from "../body.js";
 import { emit } from "../primitives.js";
-import type { Value } from "../value.js";
+import { currentScope, inScope, op, refuse } from "../scope.js";
+import { checkValue, type Value } from "../value.js";
 
 /** Gives a gradient for each input, or undefined where it is zero. */
 export type Backward = (gradient: Value, output: Value, inputs: Value[]) => readonly (Value | undefined)[];
@@ -31,9 +32,18 @@ export function customGradient(
   backward: Backward,
   { observes = false } = {},
 ): Value {
-  const open = traceBody(inputs, (params) => [forward(...params)]);
-  const { assigned, captured } = outerValues(open);
-  const body = closeBody(open);
-  rules.set(body, { backward, arity: inputs.length, observes });
-  return settle(emit({ kind: "call", body }, [...inputs, ...assigned, ...captured]), assigned)[0];
+  const outer = currentScope();
+  return op("customGradient", () => {
+    if (!Array.isArray(inputs) || typeof forward !== "function" || typeof backward !== "function")
+      throw refuse(
+        "expected a list of tensors and two functions, as in customGradient([x], (x) => x.round(), (g) => [g])",
+      );
+    const open = traceBody(inputs.map(checkValue), (params) => [
+      checkValue(inScope(outer, () => forward(...params))),
+    ]);
+    const { assigned, captured } = outerValues(open);
+    const body = closeBody(open);
+    rules.set(body, { backward, arity: inputs.length, observes });
+    return settle(emit({ kind: "call", body }, [...inputs, ...assigned, ...captured]), assigned)[0];
+  });
 }

@@ -1,7 +1,9 @@
 // Gradients of what has been traced so far. They are ordinary nodes, so they can be differentiated again.
 import { isFloat } from "../../base/dtype.js";
 import { product, showType } from "../../base/shape.js";
-import { filled, withShape } from "../primitives.js";
+import { div } from "../ops/arithmetic.js";
+import { gradientOutputs } from "../outputs.js";
+import { convert, filled, withShape } from "../primitives.js";
 import { currentScope, op, refuse } from "../scope.js";
 import { checkValue, currentFrame, describe, type Frame, type Value } from "../value.js";
 import { behind } from "./rule.js";
@@ -25,7 +27,15 @@ export function gradients(loss: Value, values: readonly Value[], seed?: Value): 
     const start = behind(frame.builder.producer(end) ?? currentScope(), () =>
       seed ? withShape(seed, loss.shape) : filled(loss.shape, 1, loss.dtype),
     );
-    return sweep({ frame, read: (id) => frame.valueAt(id) }, [[end, start]], wanted);
+    const anchors = frame.parent ? [] : gradientOutputs();
+    const all = [...wanted, ...anchors.map(({ value }) => frame.idOf(value))];
+    const found = sweep({ frame, read: (id) => frame.valueAt(id) }, [[end, start]], all);
+    for (const [i, anchor] of anchors.entries())
+      anchor.gradient = behind(anchor.scope, () => {
+        const gradient = found[wanted.length + i] ?? filled(anchor.value.shape, 0, anchor.value.dtype);
+        return seed ? convert(div(convert(gradient, "f32"), seed), gradient.dtype) : gradient;
+      });
+    return found.slice(0, wanted.length);
   });
 }
 

@@ -193,21 +193,24 @@ export const maskedFill = tensorOp("maskedFill", (x, mask: Value, value: Operand
   where(mask, conform(value, x.dtype, x.shape), x),
 );
 
-/** At a bound, the gradient goes to `x`. */
+/** As in PyTorch, no gradient passes at a bound that is a number, and half does at one that is a tensor. */
 export const clamp = tensorOp("clamp", (x, least?: Operand | null, most?: Operand | null) => {
-  const [low, high] = [least ?? undefined, most ?? undefined];
-  if (low === undefined && high === undefined) throw refuse("give a least value, a greatest value or both");
-  if (low instanceof Value || high instanceof Value) {
-    const raised = low === undefined ? x : where(lt(x, low), low, x);
-    return high === undefined ? raised : where(gt(raised, high), high, raised);
-  }
+  if ((least ?? most ?? undefined) === undefined)
+    throw refuse("give a least value, a greatest value or both");
+  // A bound beyond the type's range does nothing, and must not wrap round.
+  const [floor, ceiling] = RANGE[x.dtype];
+  const low = typeof least === "number" && least <= floor ? undefined : (least ?? undefined);
+  const high = typeof most === "number" && most >= ceiling ? undefined : (most ?? undefined);
+  if (low === undefined && high === undefined) return x;
   const limit = (value: Value): Value => {
-    // A bound beyond an integer type's range does nothing, and must not wrap round.
-    const [floor, ceiling] = RANGE[value.dtype];
-    const raised = low === undefined || Number(low) <= floor ? value : maximum(value, low);
-    return high === undefined || Number(high) >= ceiling ? raised : minimum(raised, high);
+    const raised = low === undefined ? value : maximum(value, low);
+    return high === undefined ? raised : minimum(raised, high);
   };
-  return customGradient([x], limit, (g, y, [input]) => [where(eq(y, input), g, 0)]);
+  if (low instanceof Value || high instanceof Value) return limit(x);
+  return customGradient([x], limit, (g, y) => {
+    const above = low === undefined ? g : where(gt(y, low), g, 0);
+    return [high === undefined ? above : where(lt(y, high), above, 0)];
+  });
 });
 
 export const cast = tensorOp("cast", (x, dtype: DType) => convert(x, checkDType(dtype)));

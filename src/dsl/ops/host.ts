@@ -4,7 +4,7 @@ import { isFloat } from "../../base/dtype.js";
 import { showType, type TensorType } from "../../base/shape.js";
 import type { HostFunction, OutputMode } from "../../graph/graph.js";
 import { customGradient } from "../autodiff/custom.js";
-import { addOutput } from "../outputs.js";
+import { addGradientOutput, addOutput } from "../outputs.js";
 import { emit } from "../primitives.js";
 import { checkCount, checkOptions, op, refuse } from "../scope.js";
 import { describe, type Value } from "../value.js";
@@ -59,11 +59,12 @@ export const anchor = tensorOp("anchor", (x, name: string, mode?: OutputMode) =>
   return x;
 });
 
-/** Makes the gradient of the result an output, when one is taken. */
+/** Makes the gradient of `x`, which may be a parameter, an output of a graph that takes one. */
 export const anchorGradient = tensorOp("anchorGradient", (x, name: string, mode?: OutputMode) => {
   checkAnchor(name, mode);
   if (!isFloat(x.dtype)) throw refuse(`only floats have gradients, but got ${showType(x)}`);
-  return watchGradient(x, (g) => addOutput(name, g, mode));
+  addGradientOutput(name, x, mode);
+  return x;
 });
 
 export type HostCallback = (args: HostArray[], replica: number) => HostArray[] | Promise<HostArray[]>;

@@ -238,7 +238,7 @@ export interface LayoutMethods {
   print: Unary<"same", [title?: string, options?: PrintOptions]>;
   /** Makes the tensor an output of the graph as well, from however deep in a model. */
   anchor: Unary<"same", [name: string, mode?: OutputMode]>;
-  /** Makes the gradient of the result an output, when one is taken. */
+  /** Makes the tensor's gradient an output of a graph that takes one. It may be a parameter. */
   anchorGradient: Unary<"same", [name: string, mode?: OutputMode]>;
 
   /** The sum over a group of replicas. */

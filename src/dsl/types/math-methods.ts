@@ -110,7 +110,6 @@ export interface MathMethods extends FloatFunctions, ExactFunctions, Arithmetic,
   >;
   atan2: Binary<"atan2", "float">;
   lerp: Binary<"lerp", "float", [weight: Operand]>;
-  /** At a bound, the gradient goes to this tensor. */
   clamp: Unary<"same", [min?: Operand | null, max?: Operand | null]>;
   nanToNum: Unary<"same", [nan?: number, posinf?: number, neginf?: number]>;
   maskedFill: Unary<"same", [mask: Tensor<"bool">, value: Operand]>;
