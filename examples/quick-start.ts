@@ -37,7 +37,7 @@ const trainer = await trainingModel(
   model,
   inputs,
   ({ image, label }) => ({ loss: nn.crossEntropy(model.forward(image), label) }),
-  { optimizer: optim.adam({ lr: 1e-3 }), deviceIterations, outputMode: "all" },
+  { optimizer: optim.adam({ lr: 1e-3 }), deviceIterations, outputMode: "all", verbose: true },
 );
 await fit(trainer, train, { epochs: 4 });
 

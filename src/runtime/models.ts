@@ -1,6 +1,6 @@
 // Trace, compile and open in one call.
-import { type Fields, pick } from "../base/checks.js";
-import type { TaskOptions } from "../base/progress.js";
+import { aBoolean, type Fields, pick } from "../base/checks.js";
+import type { Progress, TaskOptions } from "../base/progress.js";
 import type { Module } from "../dsl/nn/module.js";
 import type { InputTypes, TensorsOf } from "../dsl/trace.js";
 import { inferenceGraph, type TrainingOptions, trainingGraph } from "../dsl/training.js";
@@ -18,15 +18,20 @@ import {
   type EngineOptions,
   TASK_FIELDS,
 } from "./options.js";
+import { ProgressBar } from "./progress-bar.js";
 import { simulate } from "./simulate.js";
 
-export type ModelOptions = CompileOptions & EngineOptions & CacheOptions & TaskOptions;
+export interface ModelOptions extends CompileOptions, EngineOptions, CacheOptions, TaskOptions {
+  /** Shows the progress of compiling on standard error. */
+  readonly verbose?: boolean;
+}
 
 const MODEL_FIELDS: Fields<ModelOptions> = {
   ...COMPILE_FIELDS,
   ...ENGINE_FIELDS,
   ...CACHE_FIELDS,
   ...TASK_FIELDS,
+  verbose: aBoolean,
 };
 
 /** `trainingGraph` checks the values. */
@@ -39,15 +44,24 @@ async function open<I extends string, O extends string>(
   graph: Graph<I, O>,
   options: ModelOptions,
 ): Promise<Engine<I, O>> {
-  const program = await compile(
-    graph,
-    pick<CompileOptions & CacheOptions & TaskOptions>(options, {
-      ...COMPILE_FIELDS,
-      ...CACHE_FIELDS,
-      ...TASK_FIELDS,
-    }),
-  );
-  return simulate(program, pick<EngineOptions & TaskOptions>(options, { ...ENGINE_FIELDS, ...TASK_FIELDS }));
+  const bar = options.verbose ? new ProgressBar() : undefined;
+  const onProgress = (progress: Progress): void => {
+    bar?.update(progress.phase, progress.done, progress.total);
+    options.onProgress?.(progress);
+  };
+  const task = { signal: options.signal, onProgress };
+  try {
+    const program = await compile(graph, {
+      ...pick(options, COMPILE_FIELDS),
+      ...pick(options, CACHE_FIELDS),
+      ...task,
+    });
+    const engine = await simulate(program, { ...pick(options, ENGINE_FIELDS), ...task });
+    bar?.finish("Compiled", 1, "");
+    return engine;
+  } finally {
+    bar?.clear();
+  }
 }
 
 /** An engine that runs `fn` with `model` in eval mode. `inputs` describes one micro batch. */
