@@ -10,6 +10,9 @@
 #pragma clang fp contract(off)
 #endif
 
+// Vertex, Input and, on the CPU, half.
+using namespace poplar;
+
 namespace tw {
 
 constexpr unsigned workers = 6;

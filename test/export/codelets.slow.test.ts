@@ -1,0 +1,103 @@
+// Each kind of vertex as a codelet, against the simulator, on the values at the edges of each type.
+import { describe, test } from "vitest";
+import { bytesOf, DTYPES } from "../../src/base/dtype.js";
+import { accepts, SCALAR_OPS } from "../../src/base/scalar-ops.js";
+import { range } from "../../src/base/shape.js";
+import { matmulVertex } from "../../src/vertex/kinds/matmul.js";
+import { Draft, runOnce } from "../sim/support.js";
+import { blank, block, mapOf, operationOf, random, randomReduction, ULPS } from "../sim/vertices.js";
+import { expectClose } from "../support/close.js";
+import { describeStandIn } from "../support/stand-in.js";
+import { runDraft } from "./support.js";
+
+/** Runs all the vertices in one program. */
+async function compare(vertices, options, toleranceOf = (_type, _dtype) => 0) {
+  const draft = new Draft();
+  const tolerances = new Map();
+  const run = vertices.flatMap(({ type, operands, fields }, i) => {
+    const variables = operands.map(({ dtype, array }, edge) =>
+      draft.variable(array.data.length, [i % 8], {
+        dtype,
+        interleaved: type.form === "matmul" && edge === 2,
+      }),
+    );
+    const name = `${i}: ${type.name} of ${operands.map(({ dtype }) => dtype)}`;
+    tolerances.set(name, toleranceOf(type, operands.at(-1).dtype));
+    return [
+      ...operands.slice(0, -1).map(({ array }, edge) => draft.input(variables[edge], array)),
+      draft.vertices(type, variables, fields),
+      draft.output(variables.at(-1), name),
+    ];
+  });
+  const program = draft.program(run);
+  const actual = await runDraft(program, draft.inputs, options);
+  const { arrays } = await runOnce(program, draft.inputs);
+  const failures = [...tolerances].flatMap(([name, tolerance]) => {
+    try {
+      expectClose(actual[name], arrays.get(name), tolerance, name);
+      return [];
+    } catch (error) {
+      return error.message;
+    }
+  });
+  if (failures.length) throw new Error(failures.join("\n"));
+}
+
+const OPERATIONS = Object.keys(SCALAR_OPS)
+  .filter((fn) => !fn.endsWith("cast"))
+  .flatMap((fn) => DTYPES.filter((dtype) => accepts(fn, dtype)).map((dtype) => operationOf(fn, dtype)));
+
+const CASTS = DTYPES.flatMap((from) =>
+  DTYPES.filter((to) => to !== from).flatMap((to) => [
+    mapOf("cast", [from], to),
+    ...(bytesOf(from) === bytesOf(to) && ![from, to].includes("bool")
+      ? [mapOf("bitcast", [from], to, [0, 1, 2, 3, 100])]
+      : []),
+  ]),
+);
+
+const REDUCTIONS = range(60).map(randomReduction);
+
+const PRODUCTS = range(40).map(() => {
+  const [input, partials] = random.pick(["f32 f32", "f16 f32", "f16 f16"]).split(" ");
+  const inGrain = input === "f16" ? 16 : 8;
+  const outGrain = partials === "f16" ? 16 : random.pick([8, 16]);
+  const [batch, outGroups, rows] = [
+    1 + random.below(2),
+    1 + random.below(3),
+    random.pick([1, 2, 5, 7, 12, 49]),
+  ];
+  const inOffsets = range(random.pick([1, 2, 5])).map(() => random.below(9) * inGrain);
+  const inBatchStride = (rows + 8) * inGrain;
+  const noise = (size) =>
+    block(
+      input,
+      range(size).map(() => random.next() * 2 - 1),
+    );
+  return matmulVertex(
+    { input, partials, batch, rows, inOffsets, inBatchStride, inGrain, outGroups, outGrain },
+    noise(batch * inBatchStride),
+    noise(batch * inOffsets.length * outGroups * outGrain * inGrain),
+    blank(partials, batch * outGroups * rows * outGrain),
+  );
+});
+
+const toRounding = ({ name }, dtype) => (SCALAR_OPS[name].domain === "float" ? ULPS[dtype] : 0);
+
+describeStandIn("codelets", () => {
+  describe.each([{ device: "ipu" }, { device: "ipu-model" }, { device: "ipu", sanitise: true }])(
+    "%o",
+    (options) => {
+      test("scalar operations and casts", () => compare([...OPERATIONS, ...CASTS], options, toRounding));
+      test("reductions over any strides", () => compare(REDUCTIONS, options));
+    },
+  );
+
+  test.each([
+    {},
+    { flags: ["--no-amp"] },
+    { env: { POPLAR_STAND_IN_VERSION: "2.4.0" } },
+    { device: "ipu-model", flags: ["--accurate-half"] },
+    { device: "ipu-model", flags: ["--no-amp"] },
+  ])("products have the simulator's bits: %o", (options) => compare(PRODUCTS, options));
+});
