@@ -2,7 +2,7 @@
 import { TilewrightError } from "../base/errors.js";
 import type { OpId, Program } from "../program/program.js";
 import type { LoopVertex } from "../vertex/ir.js";
-import { INCOMPLETE, OUT_OF_BOUNDS, UNEXPECTED, UNWRITTEN, WORKER_RACE } from "./assembly/layout.js";
+import { INCOMPLETE, OUT_OF_BOUNDS, UNEXPECTED, UNWRITTEN } from "./assembly/layout.js";
 import { expectationsOf } from "./kernels/emit.js";
 import type { Site } from "./plan/plan.js";
 
@@ -32,8 +32,7 @@ export function faultOf(words: Int32Array, program: Program, sites: readonly Sit
       return `${vertex} reaches ${element}, outside its ${variable.blockSize} elements`;
     if (cause === UNWRITTEN) return `${vertex} reads ${element}, ${unwritten()}`;
     if (cause === INCOMPLETE) return `${vertex} leaves ${element} unwritten`;
-    const writers = cause === WORKER_RACE ? `two workers of ${vertex}` : `${vertex} and another`;
-    return `${writers} write the 32-bit word that holds ${element}`;
+    return `two workers of ${vertex} write the 32-bit word that holds ${element}`;
   };
   return new TilewrightError("fault", `tile ${tile}${place}, in ${nameOfOp(program, step.op)}: ${problem()}`);
 }

@@ -10,7 +10,6 @@ import {
   SCRATCH_BYTES,
   UNEXPECTED,
   UNWRITTEN,
-  VERTEX_RACE,
   WORKER_RACE,
   WRITERS_SCRATCH,
 } from "./layout";
@@ -27,7 +26,6 @@ let shadowStart: usize = 0;
 let vertex: usize = 0;
 /** Each worker of each vertex has a number, counting up, with which it stamps the words that it writes. */
 let stamp: u32 = 0;
-let firstStampOfTile: u32 = 0;
 let iterationsPerWorker: u32 = 0;
 
 export function setTiles(start: usize, stride: usize, shadow: usize): void {
@@ -61,12 +59,13 @@ function shadowOf(address: usize): usize {
 function firstUnwritten(address: usize, bytes: u32, tag: u32): usize {
   const end = address + bytes;
   const whole = (tag << 8) | 255;
+  const wholes = i32x4.splat(whole);
   while (address < end) {
-    const shadow = shadowOf(address);
+    let shadow = shadowOf(address);
     const found = load<u32>(shadow);
     if (found === whole) {
-      const four = end - address > 8 && i32x4.all_true(i32x4.eq(v128.load(shadow), i32x4.splat(whole)));
-      address = (address & ~7) + (four ? 32 : 8);
+      address = (address & ~7) + 8;
+      for (; address < end && i32x4.all_true(i32x4.eq(v128.load(shadow, 4), wholes)); shadow += 16) address += 32;
     } else if (found >> 8 === tag && found & (1 << (<u32>address & 7))) address++;
     else return address;
   }
@@ -74,19 +73,17 @@ function firstUnwritten(address: usize, bytes: u32, tag: u32): usize {
 }
 
 export function markWritten(address: usize, bytes: u32, tag: u32): void {
-  while (bytes) {
-    const shadow = shadowOf(address);
-    const first = <u32>address & 7;
-    let count = min(bytes, 8 - first);
+  const wholes = i32x4.splat((tag << 8) | 255);
+  for (let shadow = shadowOf(address), first = <u32>address & 7; bytes; first = 0) {
     if (first === 0 && bytes >= 32) {
-      count = 32;
-      v128.store(shadow, i32x4.splat((tag << 8) | 255));
+      for (; bytes >= 32; bytes -= 32, shadow += 16) v128.store(shadow, wholes);
     } else {
+      const count = min(bytes, 8 - first);
       const found = load<u32>(shadow);
       store<u32>(shadow, select(found, tag << 8, found >> 8 === tag) | (((1 << count) - 1) << first));
+      shadow += 4;
+      bytes -= count;
     }
-    address += count;
-    bytes -= count;
   }
 }
 
@@ -105,33 +102,25 @@ export function requireWritten(site: u32, address: usize, bytes: u32, tag: u32):
 
 @inline
 function edgeAt(edge: u32): usize {
-  return vertex + 20 + edge * EDGE_BYTES;
+  return vertex + 16 + edge * EDGE_BYTES;
 }
 
 function edgeCount(): u32 {
-  return (word(vertex, 1) - 20) / EDGE_BYTES;
+  return (word(vertex, 1) - 16) / EDGE_BYTES;
 }
 
 export function enter(record: usize): void {
   vertex = record;
   iterationsPerWorker = u32.MAX_VALUE;
   stamp += WORKERS;
-  if (word(record, 4)) {
-    if (stamp >> 31) {
-      memory.fill(scratch + WRITERS_SCRATCH, 0, SCRATCH_BYTES - WRITERS_SCRATCH);
-      stamp = WORKERS;
-    }
-    firstStampOfTile = stamp;
+  if (stamp >> 31) {
+    memory.fill(scratch + WRITERS_SCRATCH, 0, SCRATCH_BYTES - WRITERS_SCRATCH);
+    stamp = WORKERS;
   }
-  // What an "out" edge held must not count as written, unless the vertex works in place.
+  // What an "out" edge held must not count as written.
   for (let edge: u32 = 0, edges = edgeCount(); edge < edges; edge++) {
     const at = edgeAt(edge);
-    let fresh = word(at, 3) !== 0 && word(at, 4) !== 0;
-    for (let other: u32 = 0; fresh && other < edges; other++) {
-      const twin = edgeAt(other);
-      fresh = word(twin, 4) !== 0 || word(twin, 0) !== word(at, 0) || word(twin, 3) !== word(at, 3);
-    }
-    if (fresh) forget(word(at, 0), word(at, 1) << word(at, 2));
+    if (word(at, 4)) forget(word(at, 0), word(at, 1) << word(at, 2));
   }
 }
 
@@ -155,6 +144,26 @@ function addressIn(edge: u32, index: u32, count: u32): usize {
   if (index >= size) vertexFault(OUT_OF_BOUNDS, edge, index);
   if (count > size - index) vertexFault(OUT_OF_BOUNDS, edge, size);
   return word(at, 0) + (index << word(at, 2));
+}
+
+/** How many of an edge's first elements can be read with no further check. */
+export function readable(edge: u32): u32 {
+  const at = edgeAt(edge);
+  const bad = word(at, 3) ? firstUnwritten(word(at, 0), word(at, 1) << word(at, 2), word(at, 3)) : 0;
+  return bad ? (<u32>bad - word(at, 0)) >> word(at, 2) : word(at, 1);
+}
+
+export function checkBounds(edge: u32, count: u32): void {
+  addressIn(edge, 0, count);
+}
+
+/** Iteration i of the flattened parallel nest has written element i, and nothing else of this edge. */
+export function wroteInOrder(edge: u32, count: u32): void {
+  const at = edgeAt(edge);
+  if (!word(at, 3)) return;
+  const shared = iterationsPerWorker < count && (iterationsPerWorker << word(at, 2)) & 3;
+  if (shared) vertexFault(WORKER_RACE, edge, iterationsPerWorker);
+  markWritten(word(at, 0), count << word(at, 2), word(at, 3));
 }
 
 export function checkRead(edge: u32, index: u32, count: u32): void {
@@ -183,8 +192,8 @@ export function checkWrite(edge: u32, index: u32, count: u32, iteration: u32): v
     }
     const writer = writers + (address & ~3);
     const before = load<u32>(writer);
-    if (before >= firstStampOfTile && before !== stamp + worker) {
-      vertexFault(before >= stamp ? WORKER_RACE : VERTEX_RACE, edge, index + i);
+    if (before >= stamp && before !== stamp + worker) {
+      vertexFault(WORKER_RACE, edge, index + i);
     }
     store<u32>(writer, stamp + worker);
   }

@@ -7,13 +7,16 @@ import { auditMatmul, matmul, pack } from "./matmul";
 import { resolve, scratch, word } from "./thread";
 
 export {
+  checkBounds,
   checkRead,
   checkWrite,
   failExpectation,
   markWritten,
+  readable,
   requireWritten,
   setTiles,
   shareOut,
+  wroteInOrder,
 } from "./checks";
 export { setThread } from "./thread";
 

@@ -18,7 +18,7 @@ export const WIDEN = 3;
 export const MATMUL = 4;
 /** Checked mode: a MATMUL's words without vertices. Checks and marks what the entered vertex touches. */
 export const AUDIT_MATMUL = 5;
-/** site, tile, 1 for a tile's first vertex in the step, (address, elements, log2 of their size, tag, 1 if "out") for each edge. */
+/** site, tile, (address, elements, log2 of their size, tag, 1 if "out") for each edge. */
 export const ENTER = 6;
 /** Checked mode: the entered vertex has ended. */
 export const LEAVE = 7;
@@ -36,8 +36,7 @@ export const OUT_OF_BOUNDS = 1;
 export const UNWRITTEN = 2;
 export const INCOMPLETE = 3;
 export const WORKER_RACE = 4;
-export const VERTEX_RACE = 5;
-export const UNEXPECTED = 6;
+export const UNEXPECTED = 5;
 
 /** An address below this names a place in the running thread's own scratch area. */
 export const SCRATCH_BYTES = 0x400000;

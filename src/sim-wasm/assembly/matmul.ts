@@ -2,7 +2,7 @@
 //
 // Each K group is summed in order, in registers, and then added to totals that stay in the first-level
 // cache. So every output has the same bits however rows and columns are blocked.
-import { checkRead, checkWrite } from "./checks";
+import { checkBounds, checkRead, readable, wroteInOrder } from "./checks";
 import { flush, narrowRun, roundHalf, widen } from "./floats";
 import { TOTALS_SCRATCH } from "./layout";
 import { resolve, scratch, word } from "./thread";
@@ -237,11 +237,14 @@ export function auditMatmul(shape: usize): void {
   const inGrain = word(shape, 5);
   const columns = word(shape, 6) * word(shape, 7);
   const groups = word(shape, 9);
+  const clean = readable(0);
   for (let q: u32 = 0; q < batch; q++) {
     for (let group: u32 = 0; group < groups; group++) {
-      checkRead(0, q * word(shape, 4) + word(shape, 10 + group), rows * inGrain);
+      const start = q * word(shape, 4) + word(shape, 10 + group);
+      if (start + rows * inGrain > clean) checkRead(0, start, rows * inGrain);
     }
   }
   checkRead(1, 0, batch * groups * inGrain * columns);
-  checkWrite(2, 0, batch * rows * columns, 0);
+  checkBounds(2, batch * rows * columns);
+  wroteInOrder(2, batch * rows * columns);
 }

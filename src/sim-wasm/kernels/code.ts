@@ -19,6 +19,7 @@ interface Scope {
 }
 
 function resultOf(instruction: string): WasmType {
+  if (instruction === "call $readable") return "i32";
   if (/^(call|f32x4\.extract_lane)/.test(instruction)) return "f32";
   return /^(i32\.|select)|extract_lane|_true/.test(instruction) ? "i32" : "v128";
 }

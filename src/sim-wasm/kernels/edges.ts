@@ -22,6 +22,15 @@ function isContiguous(index: Value): boolean {
   return "terms" in index && index.stride?.literal === 1;
 }
 
+export interface Checking {
+  /** The edge's position. */
+  readonly edge: number;
+  /** Reads below this index are known to be good. */
+  readonly readable: Ref;
+  /** Whether each store needs a check. */
+  readonly writes: boolean;
+}
+
 export class EdgeAccess {
   private readonly bytes: number;
 
@@ -29,8 +38,7 @@ export class EdgeAccess {
     private readonly s: Simd,
     private readonly edge: Edge,
     private readonly base: Ref,
-    /** Its position among the edges when accesses are checked. */
-    private readonly checkedAs: number | undefined,
+    private readonly checking: Checking | undefined,
   ) {
     this.bytes = bytesOf(edge.dtype);
   }
@@ -114,7 +122,7 @@ export class EdgeAccess {
   }
 
   private read(instruction: string, ...args: Ref[]): Ref {
-    const movable = this.edge.access === "in" && this.checkedAs === undefined;
+    const movable = this.edge.access === "in" && !this.checking;
     return movable ? this.s.code.load(instruction, ...args) : this.s.code.now(instruction, ...args);
   }
 
@@ -128,14 +136,23 @@ export class EdgeAccess {
 
   /** Checks a read or, given its iteration, a write. */
   private check(index: Value, count: number, iteration?: Ref): void {
-    if (this.checkedAs === undefined) return;
+    if (!this.checking || (iteration && !this.checking.writes)) return;
     const { code } = this.s;
+    const { edge, readable } = this.checking;
     const lanes = isUniform(index) ? 1 : count * VECTOR_LANES;
     const run = isContiguous(index) ? lanes : 1;
+    // The first index from which a run would leave the readable elements.
+    const limit = code.op(
+      "select",
+      code.op("i32.sub", readable, i32(run - 1)),
+      i32(0),
+      code.op("i32.ge_u", readable, i32(run)),
+    );
     for (let lane = 0; lane < lanes; lane += run) {
-      const args = [i32(this.checkedAs), laneOf(code, index, lane), i32(run)];
+      const first = laneOf(code, index, lane);
+      const args = [i32(edge), first, i32(run)];
       if (iteration) code.do("call $checkWrite", ...args, code.op("i32.add", iteration, i32(lane)));
-      else code.do("call $checkRead", ...args);
+      else code.if(code.op("i32.ge_u", first, limit), () => code.do("call $checkRead", ...args));
     }
   }
 }

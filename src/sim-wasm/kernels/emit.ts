@@ -1,6 +1,7 @@
 // Writes a loop vertex as a Wasm module. Its one function runs a record: a series of vertices that have
 // the same fields and whose operands lie at even steps.
 import { type Combiner, identityOf } from "../../base/scalar-ops.js";
+import { int, plus, times } from "../../vertex/build.js";
 import type { Expr, Loop, LoopVertex, ScalarType, Statement } from "../../vertex/ir.js";
 import {
   chooseLaneAxis,
@@ -23,6 +24,9 @@ const IMPORTS = `
 (import "env" "memory" (memory 1 65536 shared))
 (import "runtime" "checkRead" (func $checkRead (param i32 i32 i32)))
 (import "runtime" "checkWrite" (func $checkWrite (param i32 i32 i32 i32)))
+(import "runtime" "readable" (func $readable (param i32) (result i32)))
+(import "runtime" "checkBounds" (func $checkBounds (param i32 i32)))
+(import "runtime" "wroteInOrder" (func $wroteInOrder (param i32 i32)))
 (import "runtime" "shareOut" (func $shareOut (param i32 i32)))
 (import "runtime" "failExpectation" (func $failExpectation (param i32)))`;
 
@@ -40,6 +44,28 @@ export function emitKernel(vertex: LoopVertex, checks: Checks): string {
 /** A vertex's `expect` statements. A fault names one by its position here. */
 export function expectationsOf(vertex: LoopVertex): Extract<Statement, { kind: "expect" }>[] {
   return statementsIn(vertex.body).filter((statement) => statement.kind === "expect");
+}
+
+/**
+ * The edges of which iteration i of the parallel nest stores element i, as the last thing that it does
+ * with them. One check then does for all their stores.
+ */
+function edgesWrittenInOrder({ parallel, body }: LoopVertex): number[] {
+  const dense = parallel.reduce<Expr>(
+    (outer, { id, count }) => plus(times(outer, count), { kind: "local", type: "i32", id }),
+    int(0),
+  );
+  const statements = statementsIn(body);
+  return body.flatMap((store) => {
+    if (store.kind !== "store" || JSON.stringify(store.index) !== JSON.stringify(dense)) return [];
+    const stores = statements.filter((other) => other.kind === "store" && other.edge === store.edge);
+    const later = statements
+      .slice(statements.indexOf(store) + 1)
+      .flatMap(expressionsOf)
+      .flatMap(termsOf);
+    const loaded = later.some((term) => term.kind === "load" && term.edge === store.edge);
+    return stores.length === 1 && !loaded ? [store.edge] : [];
+  });
 }
 
 const COSTLY = new Set("exp expm1 log log1p tanh sigmoid erf sin cos pow atan2 rem".split(" "));
@@ -101,17 +127,22 @@ class Emitter {
     );
     const counts = vertex.parallel.map((loop) => this.scalarOf(loop.count));
     for (const count of counts) code.if(code.op("i32.le_s", count, i32(0)), () => code.do("return"));
-    if (checks === "all") {
-      const iterations = counts.reduce((a, b) => product(code, a, b));
-      code.do("call $shareOut", iterations, i32(vertex.grain));
-    }
+    const iterations = counts.reduce((a, b) => product(code, a, b));
+    const inOrder = checks === "none" ? [] : edgesWrittenInOrder(vertex);
+    if (checks === "all") code.do("call $shareOut", iterations, i32(vertex.grain));
     code.loop(code.cell("i32", i32(0)), word(2), 1, true, (nth) => {
       this.edges = vertex.edges.map((edge, e) => {
         const first = word(3 + 2 * e);
         const own = code.op("select", scratch, i32(0), code.op("i32.lt_u", first, i32(SCRATCH_BYTES)));
         const base = sum(code, [first, own, product(code, nth, word(4 + 2 * e))]);
-        return new EdgeAccess(this.s, edge, base, checks === "none" ? undefined : e);
+        const checking = {
+          edge: e,
+          readable: edge.access === "out" ? i32(0) : code.now("call $readable", i32(e)),
+          writes: !inOrder.includes(e),
+        };
+        return new EdgeAccess(this.s, edge, base, checks === "none" ? undefined : checking);
       });
+      for (const edge of inOrder) code.do("call $checkBounds", i32(edge), iterations);
       this.nest(vertex.parallel, true, this.parallelWidths(), () => {
         if (checks === "all") {
           const counters = vertex.parallel.map(({ id }) => this.scalarOf({ kind: "local", type: "i32", id }));
@@ -121,6 +152,7 @@ class Emitter {
         }
         this.block(vertex.body);
       });
+      for (const edge of inOrder) code.do("call $wroteInOrder", i32(edge), iterations);
     });
     return code.finish();
   }

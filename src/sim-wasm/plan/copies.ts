@@ -98,10 +98,11 @@ function writeCopies(copy: Copy, headers: number[][], records: Records, units: I
   const { boxes, from, to, holders, backwards } = copy;
   const { starts, elements } = summaryOf(boxes, copy.parts);
   const [sources, targets] = [from.store.addresses, to.store.addresses];
+  const { blockBytes, tag } = to.store;
+  const isWhole = (part: number): boolean => elements[part] * to.elementBytes === blockBytes;
   const byShape = new Map<number, number[]>();
   for (const part of units) {
-    if (copy.zeroes && elements[part] * to.elementBytes < to.store.blockBytes)
-      records.record(ZERO, [targets[part], to.store.blockBytes, to.store.tag]);
+    if (copy.zeroes && !isWhole(part)) records.record(ZERO, [targets[part], blockBytes, tag]);
     for (let box = starts[part]; box < starts[part + 1]; box++) {
       const shape = boxes.shape[box];
       if (!byShape.get(shape)?.push(box)) byShape.set(shape, [box]);
@@ -114,14 +115,33 @@ function writeCopies(copy: Copy, headers: number[][], records: Records, units: I
     for (const box of list) {
       const part = boxes.toPart[box];
       const source = sources[boxes.fromPart[box]] + boxes.fromOffset[box] * from.elementBytes - from.start;
-      const last = holders ? holders.starts[part + 1] : part + 1;
-      for (let i = holders ? holders.starts[part] : part; i < last; i++) {
+      const first = holders ? holders.starts[part] : part;
+      const last = holders && !isWhole(part) ? holders.starts[part + 1] : first + 1;
+      for (let i = first; i < last; i++) {
         const target = targets[holders ? holders.order[i] : i] + boxes.toOffset[box] * to.elementBytes;
         records.add(backwards ? target : source);
         records.add(backwards ? source : target);
       }
     }
     records.close();
+  }
+  if (!holders) return;
+  // A part that arrives whole is put together once, and then goes to its other blocks in one run.
+  for (const part of units.filter(isWhole)) {
+    const [first, ...others] = Array.from(
+      holders.order.subarray(holders.starts[part], holders.starts[part + 1]),
+      (block) => targets[block],
+    );
+    if (others.length)
+      records.record(COPY, [
+        0,
+        copy.site,
+        0,
+        tag,
+        blockBytes,
+        0,
+        ...others.flatMap((other) => [first, other]),
+      ]);
   }
 }
 
@@ -134,11 +154,12 @@ function pureCopy({ boxes, from, to, parts, backwards }: Copy): Job["copies"] {
 }
 
 function copyJob(copy: Copy): Job {
-  const { boxes, from, to, parts, backwards = false } = copy;
+  const { boxes, from, to, parts, holders, backwards = false } = copy;
+  const { cost } = summaryOf(boxes, parts);
   const headers: number[][] = [];
   return {
     units: parts,
-    cost: summaryOf(boxes, parts).cost,
+    cost: holders ? cost.map((each, part) => each * (holders.starts[part + 1] - holders.starts[part])) : cost,
     accesses: [
       { store: from.store, writes: backwards, blocks: boxes.fromPart, units: boxes.toPart },
       { store: to.store, writes: !backwards, blocks: counting(parts) },

@@ -239,9 +239,7 @@ class Planner {
     };
     if (step.kind === "stream") return [streamJob(step, context)];
     if (step.kind === "exchange") return step.transfers.map((transfer) => transferJob(transfer, context));
-    return checked
-      ? [checkedJob(step.vertices, context)]
-      : step.vertices.flatMap((each) => fastJobs(each, context));
+    return step.vertices.flatMap((each) => (checked ? checkedJob(each, context) : fastJobs(each, context)));
   }
 }
 

@@ -2,13 +2,13 @@
 import { bytesOf } from "../../base/dtype.js";
 import { product, sum } from "../../base/shape.js";
 import type { Vertices } from "../../program/program.js";
-import { tileLimit } from "../../program/walk.js";
+
 import type { Expr, Loop, LoopVertex, MatmulVertex, Statement, VertexType } from "../../vertex/ir.js";
 import { expressionsOf } from "../../vertex/lanes.js";
 import { AUDIT_MATMUL, ENTER, FREE_SCRATCH, LEAVE, MATMUL, PACK, WIDEN } from "../assembly/layout.js";
 import { weightOf } from "../kernels/emit.js";
 import type { Context } from "./copies.js";
-import { counting, groupBy, type Job, picked, Store } from "./jobs.js";
+import { counting, type Job, picked, Store } from "./jobs.js";
 import type { Records } from "./records.js";
 
 export interface ComputeContext extends Context {
@@ -206,7 +206,7 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
     if (!type.custom) writeSeries(records, kind, operands, fields, units);
     else
       units.forEach((vertex, i) => {
-        enter(records, [site, tiles[vertex], 0], type, operands, vertex);
+        enter(records, [site, tiles[vertex]], type, operands, vertex);
         writeSeries(records, kind, operands, fields, units.subarray(i, i + 1));
       });
   };
@@ -217,11 +217,8 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
   return [{ units, cost: costOf(vertices), accesses, write }];
 }
 
-/** Writes one vertex of checked mode, given whether it is the first of its tile in the step. */
-function checkedWriter(
-  vertices: Vertices,
-  context: ComputeContext,
-): (records: Records, vertex: number, first: boolean) => void {
+/** Checked mode runs each vertex on its own tile's blocks. */
+export function checkedJob(vertices: Vertices, context: ComputeContext): Job {
   const { type, tiles } = vertices;
   const site = context.siteOf(vertices);
   const operands = vertices.operands.map(({ variable, blocks }) => ({
@@ -256,31 +253,15 @@ function checkedWriter(
       ]);
     };
   }
-  return (records, vertex, first) => {
-    enter(records, [site, tiles[vertex], Number(first)], type, operands, vertex);
-    body(records, vertex);
-    records.record(LEAVE, []);
-  };
-}
-
-/** A unit is a tile, so that one thread sees all the writers of its memory. */
-export function checkedJob(all: readonly Vertices[], context: ComputeContext): Job {
-  const cost = new Float32Array(tileLimit(context.program));
-  const sets = all.map((vertices) => {
-    const each = vertices.tiles.length && 100 + 3 * costOf(vertices);
-    for (const tile of vertices.tiles) cost[tile] += each;
-    return { onTile: groupBy(vertices.tiles, cost.length), write: checkedWriter(vertices, context) };
-  });
   return {
-    units: cost.length,
-    cost,
+    units: tiles.length,
+    cost: tiles.length && 100 + 2 * costOf(vertices),
     accesses: [],
-    write(records, tiles) {
-      for (const tile of tiles) {
-        let count = 0;
-        for (const { onTile, write } of sets)
-          for (let i = onTile.starts[tile]; i < onTile.starts[tile + 1]; i++)
-            write(records, onTile.order[i], count++ === 0);
+    write(records, units) {
+      for (const vertex of units) {
+        enter(records, [site, tiles[vertex]], type, operands, vertex);
+        body(records, vertex);
+        records.record(LEAVE, []);
       }
     },
   };
