@@ -31,6 +31,11 @@ export class StateCell {
     return this.value;
   }
 
+  /** A cell that starts from the same source, and then goes its own way. */
+  fork(): StateCell {
+    return new StateCell(this.produce);
+  }
+
   set(value: HostArray): void {
     this.defer(() => value);
   }

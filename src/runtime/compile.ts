@@ -13,6 +13,7 @@ import {
   TASK_FIELDS,
 } from "./options.js";
 import { type Program, wrapProgram } from "./program.js";
+import { withOwnRandomState } from "./random-state.js";
 
 export function isGraph(value: unknown): value is Graph {
   return isRecord(value) && isRecord(value.body) && Array.isArray(value.states);
@@ -32,13 +33,14 @@ export async function compile<Input extends string, Output extends string>(
   checkCombination(graph, wanted);
   throwIfCancelled(options.signal);
 
+  const own = withOwnRandomState(graph);
   const build = async (): Promise<TiledProgram> => {
     const { compileGraph } = await import("../compiler/compile.js");
-    return compileGraph(graph, wanted, pick(options, TASK_FIELDS));
+    return compileGraph(own, wanted, pick(options, TASK_FIELDS));
   };
   const cacheDir = options.cacheDir ?? globalThis.process?.env.TILEWRIGHT_CACHE_DIR;
   const tiled = cacheDir
-    ? await (await import("./stored/cache.js")).cached(cacheDir, graph, wanted, build)
+    ? await (await import("./stored/cache.js")).cached(cacheDir, own, wanted, build)
     : await build();
   return wrapProgram(tiled, performance.now() - start);
 }

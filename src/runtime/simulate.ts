@@ -6,8 +6,9 @@ import type { Device } from "../program/device.js";
 import type { Program as TiledProgram } from "../program/program.js";
 import { DeviceEngine, type Engine } from "./engine.js";
 import { checkOptions, ENGINE_FIELDS, type EngineOptions, TASK_FIELDS } from "./options.js";
-import { type Program, tiledOf } from "./program.js";
-import { Session } from "./session.js";
+import { compileMsOf, type Program, tiledOf, wrapProgram } from "./program.js";
+import { withOwnRandomState } from "./random-state.js";
+import { type OpenDevice, Session } from "./session.js";
 
 // Each backend is loaded when it is first used: an estimate needs neither.
 async function openDevice(program: TiledProgram, options: EngineOptions, task: TaskOptions): Promise<Device> {
@@ -27,14 +28,23 @@ export async function simulate<Input extends string, Output extends string>(
   options: EngineOptions & TaskOptions = {},
 ): Promise<Engine<Input, Output>> {
   checkOptions(options, ENGINE_FIELDS, TASK_FIELDS);
+  const engineOptions = pick(options, ENGINE_FIELDS);
+  const open = (task: TaskOptions): Promise<Device> => openDevice(tiledOf(program), engineOptions, task);
+  return openEngine(program, open, options);
+}
+
+export async function openEngine<Input extends string, Output extends string>(
+  program: Program<Input, Output>,
+  open: OpenDevice,
+  options: Pick<EngineOptions, "checked"> & TaskOptions = {},
+): Promise<Engine<Input, Output>> {
   const tiled = tiledOf(program);
   assertFits(tiled);
-  const engineOptions = pick(options, ENGINE_FIELDS);
-  const session = new Session(
-    tiled,
-    (task) => openDevice(tiled, engineOptions, task),
-    options.checked ?? false,
-  );
+  // Training goes on where the last engine left off, with its random stream as with its weights.
+  const graph = tiled.graph.training ? tiled.graph : withOwnRandomState(tiled.graph);
+  const own =
+    graph === tiled.graph ? program : wrapProgram<Input, Output>({ ...tiled, graph }, compileMsOf(program));
+  const session = new Session(tiledOf(own), open, options.checked ?? false);
   await session.open(pick(options, TASK_FIELDS));
-  return new DeviceEngine(program, session);
+  return new DeviceEngine(own, session);
 }

@@ -10,6 +10,7 @@ import {
   inferenceModel,
   nn,
   optim,
+  rand,
   simulate,
   trace,
   trainingModel,
@@ -192,4 +193,20 @@ it("profiles as it estimates, with a time for each run", async () => {
   expect(report).toEqual(estimate(trainer.program));
   expect(wall.runMs).toHaveLength(2);
   await trainer.close();
+});
+
+it("draws the same numbers in every engine of a program, new ones in each run, and others for another seed", async () => {
+  const graph = trace({}, () => ({ noise: rand([5]) }));
+  const draws = async (program) => {
+    const engine = await simulate(program, { threads: 1 });
+    const runs = [await engine.run({}), await engine.run({})];
+    await engine.close();
+    return runs.map(({ noise }) => values(noise));
+  };
+  const program = await compile(graph, { tiles: 2, seed: 1 });
+  const first = await draws(program);
+  expect(first[1]).not.toEqual(first[0]);
+  expect(await draws(program)).toEqual(first);
+  expect(await draws(await compile(graph, { tiles: 3, seed: 1 }))).toEqual(first);
+  expect(await draws(await compile(graph, { tiles: 2, seed: 2 }))).not.toEqual(first);
 });

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe } from "vitest";
 import { openPoplar } from "../../src/hw-backend/device.js";
-import { DeviceEngine, type Engine } from "../../src/runtime/engine.js";
+import type { Engine } from "../../src/runtime/engine.js";
 import { type Program, tiledOf } from "../../src/runtime/program.js";
-import { Session } from "../../src/runtime/session.js";
+import { openEngine } from "../../src/runtime/simulate.js";
 
 export const STAND_IN = fileURLToPath(new URL("../poplar/", import.meta.url));
 
@@ -73,7 +73,5 @@ export async function onStandIn<Input extends string, Output extends string>(
   const tiled = tiledOf(program);
   const { device = "ipu", flags } = options;
   const open = (task) => inStandIn(options, () => openPoplar(tiled, { device, flags }, task));
-  const session = new Session(tiled, open, false);
-  await session.open({});
-  return new DeviceEngine(program, session);
+  return openEngine(program, open);
 }
