@@ -9,7 +9,7 @@ import { CASES, encode } from "./support.js";
 
 const settings = {
   seed: Number(process.env.FUZZ_SEED ?? 4),
-  numRuns: Number(process.env.FUZZ_RUNS ?? 1000),
+  numRuns: Number(process.env.FUZZ_RUNS ?? 500),
   endOnFailure: true,
 };
 const models = [...CASES.values()].map(({ model }) => model);

@@ -284,6 +284,11 @@ describe("a bad file", () => {
       /axes of "y" would be 41, but the limit is 32/,
     ],
     ["too many elements", () => single("Expand", [2 ** 30, 2 ** 30, 2]), /limit is 2147483647 elements/],
+    [
+      "a huge table",
+      () => model(graph([X], [node("Resize", ["x", "", "", "w"], ["y"])], [integers("w", [2 ** 30])])),
+      /tables of the model's ops.*limit is/,
+    ],
     ["too many nodes", () => model(graph([X], range(100_001).fill({ opType: "Relu" }))), /limit is 100000/],
     ["deep subgraphs", () => model(nested(30)), /nest deeper than the limit of 24/],
     [

@@ -16,9 +16,11 @@ export const LIMITS = {
   fields: 5_000_000,
   /** Of one tensor, so that an i32 can index it. */
   elements: 2 ** 31 - 1,
-  /** Of one tensor that is worked out while importing: shape arithmetic, or a table for an op. */
+  /** Of one tensor that is worked out while importing, and of all of them. */
   folded: 2 ** 22,
   foldedInAll: 2 ** 24,
+  /** The elements of the tables that ops such as Resize and DFT are given, in all. */
+  tables: 2 ** 26,
   /** The tensors in a sequence, and the steps of an op that is written out step by step. */
   pieces: 4096,
 };

@@ -5,21 +5,34 @@ import { range, type Shape } from "../../../base/shape.js";
 import * as ops from "../../../dsl/ops/index.js";
 import { constant } from "../../../dsl/primitives.js";
 import { checkCount, refuse } from "../../../dsl/scope.js";
-import type { Value } from "../../../dsl/value.js";
+import { perTrace, type Value } from "../../../dsl/value.js";
 import { checkLimit, LIMITS } from "../limits.js";
 
 export function table(values: ArrayLike<number>, dtype: DType, shape: Shape = [values.length]): Value {
   return constant(array(values, shape, dtype));
 }
 
+const reserved = perTrace(() => ({ elements: 0 }));
+
+/** Comes before making a table, so that a small file cannot ask for endless time or memory. */
+export function reserve(elements: number): void {
+  const total = reserved().elements + checkCount("the size of its table", elements);
+  reserved().elements = checkLimit("the elements in the tables of the model's ops", total, LIMITS.tables);
+}
+
+/** What an entry of a JavaScript list costs, and a traced step, in elements of a typed array. */
+const [ENTRY, PIECE] = [64, 512];
+
 /** 0 to count - 1, for a table that is computed while importing. */
 export function tableRange(count: number): number[] {
-  return range(checkLimit("the size of its table", checkCount("a size", count), LIMITS.folded));
+  reserve(ENTRY * checkCount("a size", count));
+  return range(count);
 }
 
 /** The same, for steps that each become nodes of their own. */
 export function pieceRange(count: number): number[] {
-  return range(checkLimit("the number of its parts", checkCount("a count", count), LIMITS.pieces));
+  reserve(PIECE * checkLimit("the number of its parts", checkCount("a count", count), LIMITS.pieces));
+  return range(count);
 }
 
 export function expectLength<T>(what: string, list: readonly T[], length: number): readonly T[] {

@@ -79,6 +79,7 @@ function bitCast(node: OnnxNode): Value {
   // Their numbers in TensorProto.DataType: i64, f64, u64 and bf16.
   if ([7, 11, 13, 16].includes(node.int("to")))
     throw node.unsupported("types that are held in another width");
+  if (to === "bool") throw node.unsupported("a result of bool");
   return ops.bitcast(x.dtype === "bool" ? convert(x, "u8") : x, to);
 }
 
@@ -128,6 +129,10 @@ export const ELEMENTWISE: Rules = {
   Cos: unary(ops.cos),
   Cosh: unary(ops.cosh),
   Erf: unary((x) => convert(ops.erf(x), x.dtype)),
+  Erfc: withGap(
+    "Not in ONNX, but tf2onnx writes it for Keras's GELU. Computed as 1 - erf",
+    unary((x) => ops.sub(1, ops.erf(x))),
+  ),
   Exp: unary(ops.exp),
   Expm1: unary(ops.expm1),
   Floor: unary(ops.floor),

@@ -12,9 +12,8 @@ import { along } from "../../../dsl/functional/shared.js";
 import * as ops from "../../../dsl/ops/index.js";
 import { filled, iota, scatterRows, withShape } from "../../../dsl/primitives.js";
 import type { Value } from "../../../dsl/value.js";
-import { checkLimit, LIMITS } from "../limits.js";
 import { type OnnxNode, type Rule, type Rules, withGap } from "../node.js";
-import { expectLength, pieceRange } from "./common.js";
+import { expectLength, pieceRange, reserve } from "./common.js";
 import { autoPad, windowOf } from "./window.js";
 
 function poolOf(node: OnnxNode): [Value, Pooling] {
@@ -25,8 +24,7 @@ function poolOf(node: OnnxNode): [Value, Pooling] {
     ...windowOf(node, space),
     ceilMode: node.flag("ceil_mode") && autoPad(node) === "NOTSET",
   };
-  for (const [i, count] of poolCounts(space, pooling).entries())
-    checkLimit("its windows times their size, along one axis,", count * pooling.size[i], 16 * LIMITS.folded);
+  for (const [i, count] of poolCounts(space, pooling).entries()) reserve(count * (pooling.size[i] + 8));
   return [x, pooling];
 }
 

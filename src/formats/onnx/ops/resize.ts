@@ -8,9 +8,8 @@ import * as ops from "../../../dsl/ops/index.js";
 import { convert } from "../../../dsl/primitives.js";
 import { refuse } from "../../../dsl/scope.js";
 import type { Value } from "../../../dsl/value.js";
-import { checkLimit, LIMITS } from "../limits.js";
 import { type OnnxNode, type Rules, withGap } from "../node.js";
-import { expectLength, table, tableRange } from "./common.js";
+import { expectLength, reserve, table, tableRange } from "./common.js";
 
 interface Stretch {
   readonly axis: number;
@@ -89,7 +88,7 @@ function samplerOf(node: OnnxNode, { from, to, scale }: Stretch): (at: number) =
   }
   const width = node.flag("antialias") ? 1 / Math.min(1, scale) : 1;
   const radius = (mode === "cubic" ? 2 : 1) * width;
-  checkLimit("the size of its table", Math.ceil(to * 2 * radius), LIMITS.folded);
+  reserve(Math.ceil(to * 2 * radius) * 16 + Math.min(from * to, 2 ** 20));
   const a = node.float("cubic_coeff_a", -0.75);
   const kernel = (distance: number): number => (mode === "cubic" ? cubic(distance, a) : 1 - distance);
   return (at) => {

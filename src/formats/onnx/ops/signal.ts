@@ -6,9 +6,9 @@ import { convert, dot, padAxis } from "../../../dsl/primitives.js";
 import { checkCount, refuse } from "../../../dsl/scope.js";
 import type { Value } from "../../../dsl/value.js";
 import { type OnnxNode, type Rule, type Rules, withGap } from "../node.js";
-import { table, tableRange } from "./common.js";
+import { reserve, table, tableRange } from "./common.js";
 
-const MOST_POINTS = 4096;
+const MOST_POINTS = 2048;
 
 /** From [..., points, 1 or 2] to [..., points, 2]; the last axis has the real and imaginary parts. */
 function transform(node: OnnxNode, x: Value, length: number, inverse: boolean, onesided: boolean): Value {
@@ -19,7 +19,9 @@ function transform(node: OnnxNode, x: Value, length: number, inverse: boolean, o
   const half = Math.floor(length / 2) + 1;
   const toReal = onesided && inverse;
   const [from, to] = [toReal ? half : length, onesided && !inverse ? half : length];
-  const matrix = new Float32Array(from * parts * to * (toReal ? 1 : 2));
+  const shape = [from, parts, to, toReal ? 1 : 2];
+  reserve(product(shape));
+  const matrix = new Float32Array(product(shape));
   // A zero must be exact, or a large term would leak into a small sum.
   const wave = (fn: typeof Math.cos): number[] =>
     tableRange(length).map((i) => Math.round(fn((2 * Math.PI * i) / length) * 2 ** 40) / 2 ** 40);
@@ -38,7 +40,7 @@ function transform(node: OnnxNode, x: Value, length: number, inverse: boolean, o
   const sized = padAxis(x, axis, 0, from - x.shape[axis]);
   return dot(
     sized,
-    table(matrix, x.dtype, [from, parts, to, toReal ? 1 : 2]),
+    table(matrix, x.dtype, shape),
     [],
     [
       [axis, 0],
