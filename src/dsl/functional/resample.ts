@@ -129,6 +129,8 @@ function tapsOf(
     // PyTorch finds the nearest element in f32, which decides the cases that fall on a boundary.
     if (MODES[mode] === 0)
       return [[inside(Math.floor(Math.fround((mode === "nearest" ? i : i + 0.5) * Math.fround(ratio)))), 1]];
+    // In PyTorch, linear modes copy an axis that keeps its size, whatever the factor.
+    if (from === to && mode !== "bicubic") return [[i, 1]];
     const at = alignCorners ? (i * (from - 1)) / Math.max(1, to - 1) : (i + 0.5) * ratio - 0.5;
     const below = Math.floor(at);
     return mode === "bicubic"
