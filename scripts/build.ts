@@ -70,13 +70,10 @@ const withoutNode: Plugin = {
 
 async function buildTypes(folder: string): Promise<void> {
   const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
-  await promisify(execFile)(process.execPath, [
-    tsc,
-    "-p",
-    join(ROOT, "tsconfig.build.json"),
-    "--outDir",
-    folder,
-  ]);
+  const flags = ["-p", join(ROOT, "tsconfig.build.json"), "--outDir", folder];
+  await promisify(execFile)(process.execPath, [tsc, ...flags]).catch(({ stdout, stderr }) => {
+    throw new Error(`tsc could not write the declarations:\n${stdout}${stderr}`);
+  });
 }
 
 const { values, positionals } = parseArgs({

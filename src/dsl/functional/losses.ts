@@ -175,7 +175,7 @@ export const poissonNllLoss = elementwise<{
   },
 );
 
-interface Margin {
+export interface Margin {
   readonly margin?: number;
 }
 
