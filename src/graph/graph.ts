@@ -177,6 +177,8 @@ export interface Origin {
   readonly path: string;
   /** "model.ts:14", or empty. */
   readonly source: string;
+  /** Set by the compiler on each product: its name in reports and in the `ops` option. */
+  readonly label?: string;
   /** Absent in the forward pass. */
   readonly pass?: "backward" | "recompute" | "update";
 }

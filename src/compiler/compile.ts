@@ -1,0 +1,42 @@
+// From a graph to a tiled program.
+import { pacer, type TaskOptions } from "../base/progress.js";
+import { range } from "../base/shape.js";
+import type { Graph } from "../graph/graph.js";
+import { type CompileOptions, type ResolvedOptions, resolveOptions } from "../program/options.js";
+import type { Program, TileGroup } from "../program/program.js";
+import { allocate } from "./allocate.js";
+import { Lowering } from "./lower/body.js";
+import { Emitter } from "./lower/emitter.js";
+import { finish } from "./lower/finish.js";
+import { batched, runOutputs } from "./passes/batching.js";
+import { applyOpOptions } from "./passes/names.js";
+import { simplify } from "./passes/simplify.js";
+
+type Pace = ReturnType<typeof pacer>;
+
+function groupsOf({ ipus, tiles }: ResolvedOptions): TileGroup[] {
+  return range(ipus).map((ipu) => ({ ipu, role: "compute", firstTile: 0, tileCount: tiles }));
+}
+
+async function attempt(
+  graph: Graph,
+  options: ResolvedOptions,
+  pace: Pace,
+  searches: Map<string, unknown>,
+): Promise<Program> {
+  await pace({ phase: "simplifying", done: 0, total: 1 });
+  const body = batched(simplify(applyOpOptions(graph.body, options.ops)), options);
+  const emitter = new Emitter(graph, options, groupsOf(options), searches);
+  await new Lowering(emitter, body, pace).run();
+  await pace({ phase: "allocating memory", done: 0, total: 1 });
+  const schedule = finish(emitter, runOutputs(graph, options));
+  return { ...schedule, allocation: allocate(schedule), remedies: [] };
+}
+
+export async function compileGraph(
+  graph: Graph,
+  given: CompileOptions,
+  task: TaskOptions = {},
+): Promise<Program> {
+  return attempt(graph, resolveOptions(graph, given), pacer(task), new Map());
+}

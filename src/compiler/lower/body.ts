@@ -1,0 +1,173 @@
+// Walks a body, unit by unit, and emits its steps.
+import type { Progress } from "../../base/progress.js";
+import { identityOf } from "../../base/scalar-ops.js";
+import { product } from "../../base/shape.js";
+import { type Body, bodiesOf, isOp, type Node, type State, type ValueId } from "../../graph/graph.js";
+import type { Step } from "../../program/program.js";
+import { fuse, type Unit } from "../passes/fuse.js";
+import { innerAxes } from "../passes/inner-axes.js";
+import { Control } from "./control.js";
+import type { Emitter, Site } from "./emitter.js";
+import { commit } from "./homes.js";
+import { lowerState } from "./host.js";
+import { lowerFused } from "./nest.js";
+import { lowerNode } from "./node.js";
+import { sideBySideTiles } from "./side-by-side.js";
+import { cast, type Formula, leaf, mapTerm, reduceTerm } from "./terms.js";
+import { splat, type Value } from "./value.js";
+
+function nodesIn(body: Body, seen = new Set<Body>()): Node[] {
+  if (seen.has(body)) return [];
+  seen.add(body);
+  return body.nodes.flatMap((node) => [node, ...bodiesOf(node.op).flatMap((inner) => nodesIn(inner, seen))]);
+}
+
+export class Lowering {
+  private readonly states = new Map<string, Value>();
+  private readonly declared: ReadonlyMap<string, State>;
+  private readonly assigned: ReadonlySet<string>;
+  private readonly control: Control;
+  private readonly total: number;
+  private done = 0;
+
+  constructor(
+    private readonly e: Emitter,
+    private readonly main: Body,
+    private readonly pace: (progress: Progress) => Promise<void>,
+  ) {
+    const nodes = nodesIn(main);
+    for (const { origin } of nodes) e.rows.reserve(origin);
+    this.total = nodes.length;
+    this.declared = new Map(e.graph.states.map((state) => [state.key, state]));
+    this.assigned = new Set(nodes.flatMap(({ op }) => (op.kind === "assign" ? [op.key] : [])));
+    this.control = new Control(e, (...args) => this.body(...args));
+  }
+
+  run(): Promise<void> {
+    return this.body(this.main, [], [], this.e.entries.run);
+  }
+
+  private async body(
+    body: Body,
+    args: readonly Value[],
+    homes: readonly Value[],
+    steps: Step[],
+  ): Promise<void> {
+    const { e } = this;
+    const outer = e.site;
+    const firstOwn = e.variables.length;
+    const { units, uses, joinsNext } = fuse(body);
+    const inner = innerAxes(body);
+    const shares = sideBySideTiles(body, outer.tileCount);
+    const values: Value[] = [];
+    const bind = (id: ValueId, value: Value): void => {
+      values[id] = value;
+      value.shared ||= uses[id] > 1;
+    };
+    for (const [i, id] of body.params.entries()) bind(id, args[i]);
+    const assignments: [Value, Value][] = [];
+    let [lastOp, together]: (number | undefined)[] = [];
+    for (const unit of units) {
+      const node = unit.nodes[unit.nodes.length - 1];
+      const site: Site = {
+        ...outer,
+        steps,
+        op: e.rows.of(node.origin),
+        ...(node.hints.ipu !== undefined && e.wholeGroup(node.hints.ipu)),
+      };
+      const share = shares.get(node);
+      e.site = share ? { ...site, firstTile: site.firstTile + share.first, tileCount: share.count } : site;
+      const { sideBySide } = node.hints;
+      if (sideBySide === undefined ? site.op !== lastOp || together !== undefined : sideBySide !== together)
+        e.fence(sideBySide !== undefined);
+      [lastOp, together] = [site.op, sideBySide];
+      const operands = node.inputs.map((id) => values[id]);
+      if (isOp(node, "assign")) assignments.push([this.state(node.op.key, operands[0]), operands[0]]);
+      else {
+        const results = await this.unit(unit, body, values, inner[node.outputs[0]]);
+        for (const [i, id] of unit.outputs.entries()) {
+          bind(id, results[i]);
+          if (results[i].forms.deferred && !results[i].frozen && !joinsNext.has(id)) results[i].place();
+        }
+      }
+      this.done += unit.nodes.length;
+      await this.pace({
+        phase: "mapping to tiles",
+        done: Math.min(this.done, this.total),
+        total: this.total,
+      });
+    }
+    e.site = { ...outer, steps, op: body === this.main ? (lastOp ?? outer.op) : outer.op };
+    e.fence();
+    commit(
+      e,
+      [...assignments, ...homes.map((target, i): [Value, Value] => [target, values[body.results[i]]])],
+      firstOwn,
+    );
+    e.site = outer;
+  }
+
+  private state(key: string, type: Pick<Value, "dtype" | "shape">): Value {
+    const known = this.states.get(key);
+    // A body that sees a state again is one more consumer of it.
+    if (known) return Object.assign(known, { shared: true });
+    const value = lowerState(this.e, this.declared.get(key) as State, type, this.assigned.has(key));
+    this.states.set(key, value);
+    return value;
+  }
+
+  private unit(
+    unit: Unit,
+    body: Body,
+    values: readonly Value[],
+    inner: number | undefined,
+  ): Value[] | Promise<Value[]> {
+    const node = unit.nodes[unit.nodes.length - 1];
+    const { op } = node;
+    const args = node.inputs.map((id) => values[id]);
+    const types = node.outputs.map((id) => body.types[id]);
+    switch (op.kind) {
+      case "map":
+      case "reduce":
+        return lowerGroup(this.e, unit, body, values);
+      case "state":
+        return [this.state(op.key, types[0])];
+      case "loop":
+        return this.control.loop(op, args);
+      case "cond":
+        return this.control.cond(op, args);
+      case "call":
+        return this.control.call(op, args);
+      default:
+        return lowerNode(this.e, node, args, types, inner);
+    }
+  }
+}
+
+function lowerGroup(e: Emitter, { nodes, outputs }: Unit, body: Body, values: readonly Value[]): Value[] {
+  const last = nodes[nodes.length - 1];
+  const type = body.types[last.outputs[0]];
+  const space = body.types[last.inputs[0]].shape;
+  if (product(space) === 0)
+    return outputs.map((id) =>
+      splat(body.types[id], isOp(last, "reduce") ? identityOf(last.op.fn, type.dtype) : 0),
+    );
+  const terms = new Map<ValueId | Value, Formula>();
+  const termOf = (id: ValueId): Formula => {
+    const term = terms.get(id) ?? terms.get(values[id]) ?? leaf(values[id]);
+    if (!terms.has(id)) terms.set(values[id], term);
+    return term;
+  };
+  for (const {
+    op,
+    inputs,
+    outputs: [id],
+  } of nodes) {
+    const args = inputs.map(termOf);
+    if (op.kind === "map")
+      terms.set(id, op.fn === "cast" ? cast(args[0], body.types[id].dtype) : mapTerm(op.fn, args, op.to));
+    else if (op.kind === "reduce") terms.set(id, reduceTerm(op.fn, args[0]));
+  }
+  const over = isOp(last, "reduce") ? { shape: space, axes: last.op.axes } : undefined;
+  return lowerFused(e, { shape: type.shape, outputs: outputs.map(termOf), over });
+}

@@ -1,0 +1,84 @@
+// One exchange from a view into a layout, sized up before it is chosen.
+import { bytesOf } from "../../base/dtype.js";
+import { product, sum } from "../../base/shape.js";
+import type { VariableId } from "../../program/program.js";
+import { Copy, toWordEnd, wantsOf } from "../layout/boxes.js";
+import { isPadded, type Layout, partsOf } from "../layout/layout.js";
+import { covered } from "../layout/spans.js";
+import { hasHoles, type View } from "../layout/view.js";
+import type { Emitter } from "./emitter.js";
+import { fill } from "./on-tile.js";
+import { perWord } from "./spread.js";
+
+/** An exchange is left as it is if each receiver has no more runs than this, or they are this long. */
+const FEW_RUNS = 48;
+const LONG_RUN_BYTES = 256;
+
+export interface Route {
+  readonly runs: number;
+  /** Its exchange code is too small for a rearrangement to be worth its cycles. */
+  readonly tidy: boolean;
+  emit(into: VariableId): void;
+}
+
+/** A row of odd length takes the rest of its last word along, into the destination's padding. */
+function toWholeWords(e: Emitter, view: View, layout: Layout, zeroAxes: readonly number[]): [View, Layout] {
+  const words = perWord(view.dtype);
+  const axis = layout.dims.at(-1)?.axis;
+  const [piece] = view.pieces;
+  if (axis === undefined || view.shape[axis] % words === 0 || zeroAxes.includes(axis) || layout.halos?.[axis])
+    return [view, layout];
+  if (view.pieces.length !== 1 || hasHoles(view) || e.variables[piece.variable].blockSize % words !== 0)
+    return [view, layout];
+  const spans = toWordEnd(piece.axes[axis], words);
+  const shape = view.shape.with(axis, covered(spans));
+  const uncut = partsOf(layout)[axis] === 1;
+  const longer = {
+    ...layout,
+    shape,
+    extents: uncut ? layout.extents.with(axis, shape[axis]) : layout.extents,
+  };
+  if (partsOf(longer)[axis] !== partsOf(layout)[axis]) return [view, layout];
+  return [{ ...view, shape, pieces: [{ ...piece, axes: piece.axes.with(axis, spans) }] }, longer];
+}
+
+/** Undefined if it would move less than whole words. Padding along `zeroAxes` gets the view's fill. */
+export function routeOf(
+  e: Emitter,
+  source: View,
+  destination: Layout,
+  zeroAxes: readonly number[] = [],
+): Route | undefined {
+  const words = perWord(source.dtype);
+  const [view, layout] = toWholeWords(e, source, destination, zeroAxes);
+  const parts = product(partsOf(layout));
+  const sized = (repeating: boolean): { copies: Copy[]; runs: number; elements: number } | undefined => {
+    const wants = layout.shape.map((size, axis) => wantsOf(layout, axis, repeating ? size : undefined));
+    const copies = view.pieces.map((piece) => new Copy(piece, wants)).filter((copy) => copy.elements > 0);
+    if (words > 1 && !copies.every((copy) => copy.isAligned(words))) return undefined;
+    return {
+      copies,
+      runs: sum(copies.map((copy) => copy.runs)),
+      elements: sum(copies.map((copy) => copy.elements)),
+    };
+  };
+  const exact = sized(false);
+  if (!exact) return undefined;
+  const holes = hasHoles(view);
+  const mayRepeat =
+    !holes && exact.elements < parts * layout.blockSize && !zeroAxes.some((axis) => isPadded(layout, axis));
+  const repeated = mayRepeat ? sized(true) : undefined;
+  const { copies, runs, elements } = repeated && repeated.runs <= 2 * exact.runs + 8 ? repeated : exact;
+  const senders = sum(
+    [...new Set(view.pieces.map(({ variable }) => variable))].map((id) => e.variables[id].parts),
+  );
+  return {
+    runs,
+    tidy: runs <= FEW_RUNS * parts + senders || elements * bytesOf(view.dtype) >= LONG_RUN_BYTES * runs,
+    emit(to) {
+      if (elements < parts * layout.blockSize) fill(e, to, holes ? view.fill : 0);
+      if (copies.length)
+        e.exchange(copies.map((copy) => ({ from: copy.piece.variable, to, boxes: copy.boxes(e.boxTables) })));
+    },
+  };
+}

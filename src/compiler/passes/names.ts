@@ -1,0 +1,89 @@
+// Names every product, and applies the `ops` option, which refers to ops by those names.
+import { suggest } from "../../base/checks.js";
+import { badInput } from "../../base/errors.js";
+import { product } from "../../base/shape.js";
+import type { Body, Node, Origin } from "../../graph/graph.js";
+import { rewriteBody } from "../../graph/rewrite.js";
+import type { OpOptions } from "../../program/options.js";
+
+const PASS_SUFFIX = { backward: ".grad", recompute: ".again", update: "" } as const;
+
+export function nameOf({ path, op, pass }: Origin): string {
+  return (path || op) + (pass ? PASS_SUFFIX[pass] : "");
+}
+
+/** The second taker of a name gets "name#2". */
+export class UniqueNames {
+  private readonly counts = new Map<string, number>();
+
+  take(name: string, scope = ""): string {
+    const key = JSON.stringify([scope, name]);
+    const count = (this.counts.get(key) ?? 0) + 1;
+    this.counts.set(key, count);
+    return count === 1 ? name : this.take(`${name}#${count}`, scope);
+  }
+}
+
+export function isProduct({ op }: Node): boolean {
+  return op.kind === "dot" || op.kind === "conv";
+}
+
+/** The multiply-adds of a product. */
+export function macsOf({ op, inputs, outputs }: Node, { types }: Body): number {
+  const [left, right] = inputs.map((id) => types[id].shape);
+  const depth = op.kind === "dot" ? op.contract.map(([axis]) => left[axis]) : right.slice(2);
+  return product([...types[outputs[0]].shape, ...depth]);
+}
+
+/** An entry for a product's own name wins over one for the layer or scope that it is in. */
+export function applyOpOptions(body: Body, ops: Readonly<Record<string, OpOptions>>): Body {
+  const entries = new Map(Object.entries(ops));
+  const names = new UniqueNames();
+  const known = new Set<string>();
+  const planned = new Set<string>();
+  const lasts = new Map<Body, Map<string, number>>();
+  const lastIn = (from: Body): Map<string, number> => {
+    const forward = from.nodes.filter(({ origin, outputs }) => !origin.pass && outputs.length);
+    const last =
+      lasts.get(from) ?? new Map(forward.map(({ origin, outputs }) => [nameOf(origin), outputs[0]]));
+    lasts.set(from, last);
+    return last;
+  };
+  const result = rewriteBody(body, (node, inputs, into, from) => {
+    const scope = nameOf(node.origin);
+    const label = isProduct(node) ? names.take(scope) : undefined;
+    known.add(scope).add(label ?? scope);
+    const ofScope = node.origin.path ? entries.get(scope) : undefined;
+    const { mapping: _, ...plan } = label === undefined ? {} : { ...ofScope, ...entries.get(label) };
+    if (label !== undefined) planned.add(label).add(scope);
+    const origin = label === undefined ? node.origin : { ...node.origin, label };
+    const outputs = into.copy({ ...node, origin, hints: { ...node.hints, ...plan } }, from, inputs);
+    // A scope's mapping is for its last result.
+    const byScope =
+      (node.origin.path || label === undefined) && lastIn(from).get(scope) === node.outputs[0]
+        ? entries.get(scope)
+        : undefined;
+    const byLabel =
+      label !== undefined && (label !== scope || !node.origin.path) ? entries.get(label) : undefined;
+    const mapping = byLabel?.mapping ?? byScope?.mapping;
+    if (!mapping) return outputs;
+    return outputs.with(
+      0,
+      into.add(
+        { kind: "mapTo", mapping },
+        [outputs[0]],
+        { ...node.origin, op: "mapTo", path: label ?? scope },
+        node.hints,
+      )[0],
+    );
+  });
+  for (const [name, { mapping, ...plan }] of entries) {
+    if (!known.has(name))
+      throw badInput(`options.ops: no op is named ${JSON.stringify(name)}; ${suggest(name, [...known])}`);
+    if (Object.keys(plan).length && !planned.has(name))
+      throw badInput(
+        `options.ops: ${JSON.stringify(name)} is not a matmul or convolution, so it takes a mapping but no ${Object.keys(plan)[0]}`,
+      );
+  }
+  return result;
+}
