@@ -13,6 +13,12 @@ import { Value } from "./value.js";
  */
 export type Loose<T, Bound> = T extends infer Same extends Bound ? Same : Bound;
 
+type Flipped<S> = S extends readonly [infer N extends number, ...infer Rest]
+  ? [...Flipped<Rest>, N]
+  : S extends readonly []
+    ? []
+    : number[];
+
 declare const types: unique symbol;
 
 /** A value in a graph that is being traced. A size typed `number` matches any size, and is checked when tracing. */
@@ -22,6 +28,8 @@ export interface Tensor<D extends DType = DType, S extends Shape = Shape>
     LayoutMethods {
   readonly dtype: Loose<D, DType>;
   readonly shape: Loose<S, Shape>;
+  /** The axes in reverse order. */
+  readonly T: Tensor<D, Flipped<S>>;
   /** Never there. It lets tsc infer `D` and `S` from a subtype, such as a parameter. */
   [types]?(dtype: D, shape: S): void;
 }
@@ -94,3 +102,9 @@ for (const [name, method] of Object.entries(methods)) {
     },
   });
 }
+
+Object.defineProperty(Value.prototype, "T", {
+  get(this: Value) {
+    return OWN.t(this);
+  },
+});

@@ -138,7 +138,7 @@ export const OPS: Record<string, Run> = {
     x.unsqueeze(1).squeeze(),
     x.permute([2, 0, 1]),
     x.movedim(0, 2),
-    x.select(0, 0).t(),
+    x.select(0, 0).T,
   ],
   expand: (x) => [x.expand([2, -1, 4]), x.repeat([2, 2]), x.repeatInterleave(2, 0)],
   "flip and roll": (x) => [x.flip([0, 1]), x.roll(2, 1), x.roll(-1)],

@@ -1,5 +1,6 @@
 // The dtype of each op's result. A dtype that is a type parameter is taken to be a float, and stays.
 import type { DType, FloatType } from "../../base/dtype.js";
+import type { Shape } from "../../base/shape.js";
 import type { Tensor } from "../tensor.js";
 import type { AnyRank, Concrete, Sizes } from "./sizes.js";
 
@@ -50,18 +51,23 @@ type NumberType<N> = N extends number
       : "f32"
   : "bool";
 
-/** What a tensor operand says of itself. One that is a number has the shape of a scalar. */
-export type SizesOf<O, K> =
+/** A number has the shape of a scalar. */
+export type ShapeOf<O, K> =
   Concrete<O, K> extends true
     ? O extends Tensor<infer _, infer S>
-      ? Sizes<S, K>
+      ? S
       : O extends object
-        ? AnyRank
+        ? Shape
         : []
-    : AnyRank;
+    : Shape;
+
+export type SizesOf<O, K> = Sizes<ShapeOf<O, K>, K>;
 
 export type DTypeOf<O, K> =
   Concrete<O, K> extends true ? (O extends Tensor<infer D, infer _> ? D : DType) : DType;
+
+/** The dtype of a product of two tensors. */
+export type Common<X, Y, K> = Promoted<DTypeOf<X, K>, AnyRank, DTypeOf<Y, K>, AnyRank, K>;
 
 /** The dtype of a tensor of `D` and sizes `X` combined with an operand. */
 export type WithOperand<D extends DType, X, O, K> =

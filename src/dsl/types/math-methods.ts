@@ -10,7 +10,7 @@ import type { Axes, Operand } from "../ops/operands.js";
 import type { Keep, SortOptions, VarianceOptions } from "../ops/reduce.js";
 import type { Loose, Tensor } from "../tensor.js";
 import type { Value } from "../value.js";
-import type { Promoted, SizesOf, Under, WithOperand } from "./dtypes.js";
+import type { Common, DTypeOf, ShapeOf, SizesOf, Under, WithOperand } from "./dtypes.js";
 import type { Along, AxisList, Broadcast, Keeps, Linear, Reduced } from "./shapes.js";
 import type {
   AlongAxis,
@@ -92,19 +92,17 @@ interface Ranking<D extends DType, X> {
 
 export interface MathMethods extends FloatFunctions, ExactFunctions, Arithmetic, Comparisons, Tests {
   /** True division, which gives a float, unless a rounding mode is named. */
-  div<
-    D extends DType,
-    S extends Shape,
-    const O extends Operand,
-    K,
-    M extends DivOptions | undefined = undefined,
-  >(
-    this: Tensor<D, S>,
-    other: Valid<O, "div", Broadcast<Sizes<S, K>, SizesOf<O, K>>>,
+  div<X extends Value, K, const O extends Operand, M extends DivOptions | undefined = undefined>(
+    this: X,
+    other: Valid<O, "div", Broadcast<SizesOf<X, K>, SizesOf<O, K>>>,
     options?: M,
   ): Elementwise<
-    Under<M extends { roundingMode: string } ? "same" : "float", WithOperand<D, Sizes<S, K>, O, K>, K>,
-    S,
+    Under<
+      M extends { roundingMode: string } ? "same" : "float",
+      WithOperand<DTypeOf<X, K>, SizesOf<X, K>, O, K>,
+      K
+    >,
+    ShapeOf<X, K>,
     SizesOf<O, K>,
     K
   >;
@@ -114,18 +112,21 @@ export interface MathMethods extends FloatFunctions, ExactFunctions, Arithmetic,
   nanToNum: Unary<"same", [nan?: number, posinf?: number, neginf?: number]>;
   maskedFill: Unary<"same", [mask: Tensor<"bool">, value: Operand]>;
   /** This tensor where the condition holds, and `other` elsewhere. */
-  where<D extends DType, S extends Shape, C extends Shape, const O extends Operand, K>(
-    this: Tensor<D, S>,
+  where<X extends Value, K, C extends Shape, const O extends Operand>(
+    this: X,
     condition: Valid<
       Tensor<"bool", C>,
       "where",
-      Broadcast<Broadcast<Sizes<S, K>, Sizes<C, K>>, SizesOf<O, K>>
+      Broadcast<Broadcast<SizesOf<X, K>, Sizes<C, K>>, SizesOf<O, K>>
     >,
     other: O,
-  ): Shaped<WithOperand<D, Sizes<S, K>, O, K>, Broadcast<Broadcast<Sizes<S, K>, Sizes<C, K>>, SizesOf<O, K>>>;
-  cast<S extends Shape, E extends DType>(this: Tensor<DType, S>, dtype: E | Loose<E, DType>): Tensor<E, S>;
+  ): Shaped<
+    WithOperand<DTypeOf<X, K>, SizesOf<X, K>, O, K>,
+    Broadcast<Broadcast<SizesOf<X, K>, Sizes<C, K>>, SizesOf<O, K>>
+  >;
+  cast<X extends Value, K, E extends DType>(this: X, dtype: E | Loose<E, DType>): Tensor<E, ShapeOf<X, K>>;
   /** The same bits, read as another type of the same size. */
-  bitcast<S extends Shape, E extends DType>(this: Tensor<DType, S>, dtype: E): Tensor<E, S>;
+  bitcast<X extends Value, K, E extends DType>(this: X, dtype: E): Tensor<E, ShapeOf<X, K>>;
 
   leakyRelu: Unary<"float", [negativeSlope?: number]>;
   gelu: Unary<"float", [options?: GeluOptions]>;
@@ -151,33 +152,30 @@ export interface MathMethods extends FloatFunctions, ExactFunctions, Arithmetic,
   argmax: Reduction<"argmax", "i32", Keep, number>;
   argmin: Reduction<"argmin", "i32", Keep, number>;
   /** The vector p-norm; p is 2 unless told. */
-  norm<
-    D extends DType,
-    S extends Shape,
-    K,
-    const A extends Axes | undefined = undefined,
-    const O extends Keep = false,
-  >(
-    this: Tensor<D, S>,
+  norm<X extends Value, K, const A extends Axes | undefined = undefined, const O extends Keep = false>(
+    this: X,
     p?: number,
-    axis?: Valid<A, "norm", Along<Sizes<S, K>, AxisList<A, K>>>,
+    axis?: Valid<A, "norm", Along<SizesOf<X, K>, AxisList<A, K>>>,
     options?: O,
-  ): Shaped<Under<"float", D, K>, Reduced<Sizes<S, K>, AxisList<A, K>, Keeps<O, K>>>;
+  ): Shaped<Under<"float", DTypeOf<X, K>, K>, Reduced<SizesOf<X, K>, AxisList<A, K>, Keeps<O, K>>>;
   cumsum: AlongAxis<"cumsum", "total">;
   cumprod: AlongAxis<"cumprod", "total">;
   /** Stable, with NaN greatest. */
-  sort<D extends DType, S extends Shape>(
-    this: Tensor<D, S>,
+  sort<X extends Value, K>(
+    this: X,
     axis?: number,
     options?: SortOptions,
-  ): { readonly values: Tensor<D, S>; readonly indices: Tensor<"i32", S> };
+  ): {
+    readonly values: Tensor<DTypeOf<X, K>, ShapeOf<X, K>>;
+    readonly indices: Tensor<"i32", ShapeOf<X, K>>;
+  };
   argsort: AlongAxis<"argsort", "i32", [options?: SortOptions]>;
-  topk<D extends DType, S extends Shape, N extends number, K, A extends number = -1>(
-    this: Tensor<D, S>,
+  topk<X extends Value, K, N extends number, A extends number = -1>(
+    this: X,
     k: N,
     axis?: A,
     options?: { readonly largest?: boolean },
-  ): Ranking<D, Replace<Sizes<S, K>, Size<A, K>, [Size<N, K>]>>;
+  ): Ranking<DTypeOf<X, K>, Replace<SizesOf<X, K>, Size<A, K>, [Size<N, K>]>>;
 
   matmul: Product<"matmul", [options?: PlanOptions]>;
   /** A matmul done in `factor` slices of one axis, one after another, which needs less temporary memory. */
@@ -186,16 +184,16 @@ export interface MathMethods extends FloatFunctions, ExactFunctions, Arithmetic,
     [axis: "m" | "k" | "n", factor: number, options?: PlanOptions]
   >;
   /** Times the transpose of `weight`, which is [out, in], plus `bias`. */
-  linear<D extends DType, S extends Shape, E extends DType, W extends Shape, K>(
-    this: Tensor<D, S>,
-    weight: Valid<Tensor<E, W>, "linear", Linear<Sizes<S, K>, Sizes<W, K>>>,
+  linear<X extends Value, K, W extends Value>(
+    this: X,
+    weight: Valid<W, "linear", Linear<SizesOf<X, K>, SizesOf<W, K>>>,
     bias?: Value,
     options?: PlanOptions,
-  ): Shaped<Promoted<D, [1], E, [1], K>, Linear<Sizes<S, K>, Sizes<W, K>>>;
-  outer<D extends DType, S extends Shape, E extends DType, T extends Shape, K>(
-    this: Tensor<D, S>,
-    other: Tensor<E, T>,
-  ): Shaped<Promoted<D, [1], E, [1], K>, [At<Sizes<S, K>, 0>, At<Sizes<T, K>, 0>]>;
+  ): Shaped<Common<X, W, K>, Linear<SizesOf<X, K>, SizesOf<W, K>>>;
+  outer<X extends Value, K, T extends Value>(
+    this: X,
+    other: T,
+  ): Shaped<Common<X, T, K>, [At<SizesOf<X, K>, 0>, At<SizesOf<T, K>, 0>]>;
   tensordot: Untracked<[other: Value, axes?: TensordotAxes, options?: PlanOptions]>;
   /** The input is [batch, channels, ...space], and the weight [out, in / groups, ...kernel]. */
   conv1d: Convolution<"conv1d", 1, false, ConvOptions>;

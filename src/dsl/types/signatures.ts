@@ -1,10 +1,12 @@
-// The signatures that several methods share. For `K`, see sizes.ts.
+// The signatures that several methods share. `X` is the tensor itself, taken whole so that it may be
+// a union, as an element of a list is. For `K`, see sizes.ts.
 import type { DType } from "../../base/dtype.js";
 import type { Shape } from "../../base/shape.js";
 import type { Axes, Operand } from "../ops/operands.js";
 import type { Keep } from "../ops/reduce.js";
 import type { Tensor } from "../tensor.js";
-import type { Policy, Promoted, SizesOf, Under, WithOperand } from "./dtypes.js";
+import type { Value } from "../value.js";
+import type { Common, DTypeOf, Policy, ShapeOf, SizesOf, Under, WithOperand } from "./dtypes.js";
 import type {
   Along,
   AxisList,
@@ -19,20 +21,16 @@ import type {
 import type { Shaped, Sizes, Valid } from "./sizes.js";
 
 /** Keeps the shape. */
-export type Unary<P extends Policy = "same", Args extends unknown[] = []> = <
-  D extends DType,
-  S extends Shape,
-  K,
->(
-  this: Tensor<D, S>,
+export type Unary<P extends Policy = "same", Args extends unknown[] = []> = <X extends Value, K>(
+  this: X,
   ...args: Args
-) => Tensor<Under<P, D, K>, S>;
+) => Tensor<Under<P, DTypeOf<X, K>, K>, ShapeOf<X, K>>;
 
 /** Keeps the dtype; the shape is found when tracing. */
-export type Untracked<Args extends unknown[]> = <D extends DType>(
-  this: Tensor<D>,
+export type Untracked<Args extends unknown[]> = <X extends Value, K>(
+  this: X,
   ...args: Args
-) => Tensor<D>;
+) => Tensor<DTypeOf<X, K>>;
 
 /** Keeps the shape as it is written, even as a type parameter, when the other operand is a scalar. */
 export type Elementwise<D extends DType, S extends Shape, Y, K> = Y extends []
@@ -41,72 +39,66 @@ export type Elementwise<D extends DType, S extends Shape, Y, K> = Y extends []
 
 /** Broadcasts and promotes. */
 export type Binary<Name extends string, P extends Policy = "same", Args extends unknown[] = []> = <
-  D extends DType,
-  S extends Shape,
-  const O extends Operand,
+  X extends Value,
   K,
+  const O extends Operand,
 >(
-  this: Tensor<D, S>,
-  other: Valid<O, Name, Broadcast<Sizes<S, K>, SizesOf<O, K>>>,
+  this: X,
+  other: Valid<O, Name, Broadcast<SizesOf<X, K>, SizesOf<O, K>>>,
   ...args: Args
-) => Elementwise<Under<P, WithOperand<D, Sizes<S, K>, O, K>, K>, S, SizesOf<O, K>, K>;
+) => Elementwise<
+  Under<P, WithOperand<DTypeOf<X, K>, SizesOf<X, K>, O, K>, K>,
+  ShapeOf<X, K>,
+  SizesOf<O, K>,
+  K
+>;
 
 /** Over one axis, several or, by default, all. */
 export type Reduction<Name extends string, P extends Policy, Options = Keep, Given = Axes> = <
-  D extends DType,
-  S extends Shape,
+  X extends Value,
   K,
   const A extends Given | undefined = undefined,
   const O extends Options | false = false,
 >(
-  this: Tensor<D, S>,
-  axis?: Valid<A, Name, Along<Sizes<S, K>, AxisList<A, K>>>,
+  this: X,
+  axis?: Valid<A, Name, Along<SizesOf<X, K>, AxisList<A, K>>>,
   options?: O,
-) => Shaped<Under<P, D, K>, Reduced<Sizes<S, K>, AxisList<A, K>, Keeps<O, K>>>;
+) => Shaped<Under<P, DTypeOf<X, K>, K>, Reduced<SizesOf<X, K>, AxisList<A, K>, Keeps<O, K>>>;
 
 /** Works along an axis, and keeps the shape. */
 export type AlongAxis<Name extends string, P extends Policy, Args extends unknown[] = [], Given = number> = <
-  D extends DType,
-  S extends Shape,
+  X extends Value,
   K,
   const A extends Given | undefined = undefined,
 >(
-  this: Tensor<D, S>,
-  axis?: Valid<A, Name, Along<Sizes<S, K>, AxisList<A, K>>>,
+  this: X,
+  axis?: Valid<A, Name, Along<SizesOf<X, K>, AxisList<A, K>>>,
   ...args: Args
-) => Tensor<Under<P, D, K>, S>;
+) => Tensor<Under<P, DTypeOf<X, K>, K>, ShapeOf<X, K>>;
 
-export type Reshape<Name extends string> = <D extends DType, S extends Shape, const T extends Shape, K>(
-  this: Tensor<D, S>,
-  shape: Valid<T, Name, Reshaped<Sizes<S, K>, Sizes<T, K>>>,
-) => Shaped<D, Reshaped<Sizes<S, K>, Sizes<T, K>>>;
+export type Reshape<Name extends string> = <X extends Value, K, const T extends Shape>(
+  this: X,
+  shape: Valid<T, Name, Reshaped<SizesOf<X, K>, Sizes<T, K>>>,
+) => Shaped<DTypeOf<X, K>, Reshaped<SizesOf<X, K>, Sizes<T, K>>>;
 
-export type Expand<Name extends string> = <D extends DType, S extends Shape, const T extends Shape, K>(
-  this: Tensor<D, S>,
-  shape: Valid<T, Name, Expanded<Sizes<S, K>, Sizes<T, K>>>,
-) => Shaped<D, Expanded<Sizes<S, K>, Sizes<T, K>>>;
+export type Expand<Name extends string> = <X extends Value, K, const T extends Shape>(
+  this: X,
+  shape: Valid<T, Name, Expanded<SizesOf<X, K>, Sizes<T, K>>>,
+) => Shaped<DTypeOf<X, K>, Expanded<SizesOf<X, K>, Sizes<T, K>>>;
 
-export type Product<Name extends string, Args extends unknown[]> = <
-  D extends DType,
-  S extends Shape,
-  E extends DType,
-  T extends Shape,
-  K,
->(
-  this: Tensor<D, S>,
-  other: Valid<Tensor<E, T>, Name, Matmul<Sizes<S, K>, Sizes<T, K>>>,
+export type Product<Name extends string, Args extends unknown[]> = <X extends Value, K, T extends Value>(
+  this: X,
+  other: Valid<T, Name, Matmul<SizesOf<X, K>, SizesOf<T, K>>>,
   ...args: Args
-) => Shaped<Promoted<D, [1], E, [1], K>, Matmul<Sizes<S, K>, Sizes<T, K>>>;
+) => Shaped<Common<X, T, K>, Matmul<SizesOf<X, K>, SizesOf<T, K>>>;
 
 export type Convolution<Name extends string, Dims, Transposed, Options> = <
-  D extends DType,
-  S extends Shape,
-  E extends DType,
-  W extends Shape,
+  X extends Value,
   K,
+  W extends Value,
   const O extends Options | Record<never, never> = Record<never, never>,
 >(
-  this: Tensor<D, S>,
-  weight: Valid<Tensor<E, W>, Name, Convolved<Sizes<S, K>, Sizes<W, K>, O, Dims, Transposed, K>>,
+  this: X,
+  weight: Valid<W, Name, Convolved<SizesOf<X, K>, SizesOf<W, K>, O, Dims, Transposed, K>>,
   options?: O & Options,
-) => Shaped<Promoted<D, [1], E, [1], K>, Convolved<Sizes<S, K>, Sizes<W, K>, O, Dims, Transposed, K>>;
+) => Shaped<Common<X, W, K>, Convolved<SizesOf<X, K>, SizesOf<W, K>, O, Dims, Transposed, K>>;

@@ -38,13 +38,17 @@ export type Size<N, K> =
 /** A shape of which not even the rank is known. */
 export type AnyRank = Unknown[];
 
+type Unanimous<X> = true extends IsUnion<X> ? AnyRank : X;
+
 export type Sizes<S, K> =
   Concrete<S, K> extends true
-    ? S extends readonly unknown[]
-      ? number extends S["length"]
-        ? AnyRank
-        : { -readonly [I in keyof S]: Size<S[I], K> }
-      : AnyRank
+    ? Unanimous<
+        S extends readonly unknown[]
+          ? number extends S["length"]
+            ? AnyRank
+            : { -readonly [I in keyof S]: Size<S[I], K> }
+          : AnyRank
+      >
     : AnyRank;
 
 export type Ranked<X> = X extends unknown[] ? (number extends X["length"] ? false : true) : false;

@@ -15,6 +15,7 @@ import {
   grad,
   hostCall,
   i32,
+  nn,
   randn,
   type Shape,
   stack,
@@ -183,3 +184,74 @@ export const graph = trace({ x: f32(32, 784), w: f32(784, 10) }, ({ x, w }) => {
   is<F<[32, 784]>>()(x);
   return { y: x.matmul(w).relu() };
 });
+
+// Code as people write it.
+export class Attention extends nn.Module {
+  qkv = new nn.Linear(64, 192);
+  scale = nn.parameter(f32(64), 1);
+  table = nn.parameter(f32(100, 64), 0);
+
+  forward<B extends number, T extends number>(
+    x: F<[B, T, 64]>,
+    mask: Tensor<"bool", [T, T]>,
+  ): F<[B, T, 100]> {
+    const [b, t] = x.shape;
+    const [q, k, v] = this.qkv
+      .forward(x)
+      .chunk(3, -1)
+      .map((part) => part.reshape([b, t, 4, 16]).transpose(1, 2));
+    const scores = q.matmul(k.transpose(-2, -1)).div(Math.sqrt(16)).maskedFill(mask, -1e4);
+    is<F<[B, 4, T, T]>>()(scores);
+    const mixed = scores.softmax(-1).matmul(v).permute([0, 2, 1, 3]).reshape([b, t, -1]);
+    return x.add(this.scale.mul(mixed)).matmul(this.table.T);
+  }
+}
+
+export function habits(
+  x: F<[8, 16]>,
+  weights: F<[16, 16]>[],
+  operand: Tensor | number,
+  keepDims: boolean,
+  shape: number[],
+) {
+  let h = x;
+  for (const w of weights) h = h.matmul(w).add(h).relu();
+  let any: Tensor<"f32"> = x;
+  for (let axis = 1; axis >= 0; axis--) any = any.sum(axis);
+  const options = { stride: 2, padding: 1 };
+  const folded: F<[8, 16]> = weights.reduce((y, w) => y.matmul(w), x);
+  const parts: Tensor[] = [
+    h,
+    any,
+    folded,
+    x.add(operand),
+    x.sum(1, { keepDims }),
+    x.reshape(shape),
+    x.permute(shape),
+  ];
+  parts.push(
+    x.reshape([1, 8, 4, 4]).conv2d(f(2, 8, 3, 3), options),
+    cat(parts, n),
+    stack(weights),
+    cat(weights, 1),
+  );
+  parts.push(
+    zeros(shape).add(x),
+    x.reshape([8, n > 0 ? 16 : -1]),
+    (n > 0 ? x : x.T).sum(0),
+    x.gt(0).cast("f32").mul(n),
+  );
+  parts.push(...grad(x.sum(), [x, weights[0], f(3)]).map((g) => g.square().sum().sqrt()));
+  parts.push(...[f(16, 2), f(16, 3)].map((w) => x.matmul(w).softmax(1).add(w.sum(0))));
+  is<F<[16, 8]>>()(x.T);
+  is<F<[8, 16]>>()(x.mul(n).clamp(0, 1));
+  return parts.map((part) => part.flatten().slice(0, 0, 1));
+}
+
+export function bothGeneric<B extends number, C extends number>(
+  flag: boolean,
+  x: F<[B, 4]>,
+  y: F<[C, 4]>,
+): Tensor {
+  return (flag ? x : y).sum(0).add(nn.parameter(f32(4), 0));
+}
