@@ -20,8 +20,8 @@ export function sideBySideTiles(body: Body, tileCount: number): Map<Node, TileSh
   const shares = new Map<Node, TileShare>();
   for (const nodes of sets.values()) {
     requireIndependent(body, nodes);
-    if (nodes.length > tileCount)
-      throw badInput(`sideBySide: ${nodes.length} products need a tile each, and there are ${tileCount}`);
+    // With too few tiles to go round, they take turns.
+    if (nodes.length > tileCount) continue;
     const unit = tileCount >= 2 * nodes.length ? 2 : 1;
     const spare = Math.floor(tileCount / unit) - nodes.length;
     const work = nodes.map((node) => macsOf(node, body) + 1);
