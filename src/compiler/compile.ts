@@ -5,6 +5,7 @@ import type { Graph } from "../graph/graph.js";
 import { type CompileOptions, type ResolvedOptions, resolveOptions } from "../program/options.js";
 import type { Program, TileGroup } from "../program/program.js";
 import { allocate } from "./allocate.js";
+import { type Attempt, leanEnough, remediesFor } from "./fit.js";
 import { Lowering } from "./lower/body.js";
 import { Emitter } from "./lower/emitter.js";
 import { finish } from "./lower/finish.js";
@@ -38,5 +39,12 @@ export async function compileGraph(
   given: CompileOptions,
   task: TaskOptions = {},
 ): Promise<Program> {
-  return attempt(graph, resolveOptions(graph, given), pacer(task), new Map());
+  const pace = pacer(task);
+  const searches = new Map<string, unknown>();
+  const plan: Attempt = (model, options, note) =>
+    attempt(model, options, note ? (progress) => pace({ ...progress, phase: note }) : pace, searches);
+  const program = await leanEnough(plan, graph, resolveOptions(graph, given));
+  return program.allocation.fits
+    ? program
+    : { ...program, remedies: await remediesFor(plan, program, given) };
 }

@@ -3,6 +3,7 @@ import type { HostArray } from "../base/array.js";
 import { DTYPES, type DType } from "../base/dtype.js";
 import { type Shape, sameType, showType, type TensorType } from "../base/shape.js";
 import type { Body, Graph, State } from "../graph/graph.js";
+import { retracers } from "../graph/retrace.js";
 import { prune } from "../graph/rewrite.js";
 import { replay } from "./body.js";
 import { finishBody } from "./finish.js";
@@ -67,6 +68,7 @@ export function traceGraph(
     const traced = prune(frame.builder.finish());
     const body = finishBody(traced);
     asTraced.set(body, traced);
+    retracers.set(body, (others) => traceGraph(others, fn, { training, frozenInputs }));
     const live = new Set(traced.nodes.map((node) => ("key" in node.op ? node.op.key : undefined)));
     return {
       inputs: Object.fromEntries(values.map(([name, { dtype, shape }]) => [name, { dtype, shape }])),

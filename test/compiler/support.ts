@@ -38,7 +38,7 @@ export async function checkGraph({ graph, inputs }, options, modes = [{ checked:
   if (!program.allocation.fits) return false;
   const reference = await Reference.open(graph);
   const expected = [await reference.run(inputs), await reference.run(inputs)];
-  let first;
+  let first = null;
   for (const mode of modes) {
     const results = await runProgram(program, inputs, mode, 2);
     for (const [run, outputs] of expected.entries())

@@ -101,14 +101,12 @@ function gridOf(e: Emitter, { shape, table }: Lookup, combined: number, cutsLook
   const geometry = geometryOf(shape, extents, rowMajor(4), extents.with(COLUMNS, columns));
   const parts = partsOf(geometry);
   const count = product(parts);
-  const same =
-    held &&
-    TABLE.every((axis, i) => extents[axis] === held[i]) &&
-    count === table.placed?.layout?.tiles.length;
+  const own = table.placed?.layout?.tiles;
+  const same = held && TABLE.every((axis, i) => extents[axis] === held[i]) && count === own?.length;
   return {
     ...geometry,
     partStrides: partStridesOf(parts, [LOOKUPS, ...TABLE]),
-    tiles: same ? (table.placed?.layout as Layout).tiles : e.tiles(count, free),
+    tiles: same ? own : e.tiles(count, free),
   };
 }
 
