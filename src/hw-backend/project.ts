@@ -108,7 +108,11 @@ export async function writePoplarProject(
     // Leaving a source as it is spares `make` from compiling it again.
     const isSame =
       typeof content === "string" && content === (await readFile(file, "utf8").catch(() => undefined));
-    if (!isSame) await writeFileAtomically(file, content);
+    if (isSame) continue;
+    // An earlier model's codelets could have the same names, and would then run in place of these.
+    if (name === "codelets.cpp" || name === "Makefile")
+      await explained("write", folder, () => rm(join(folder, "codelets.gp"), { force: true }));
+    await writeFileAtomically(file, content);
   }
   task.onProgress?.({ phase: "export", done: 1, total: 1 });
 }

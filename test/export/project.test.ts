@@ -1,5 +1,13 @@
 // The exported folder and its runner, as a user with the SDK meets them.
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import {
   array,
   compile,
@@ -18,7 +26,7 @@ import { safeFileNames } from "../../src/formats/file-names.js";
 import { Runner } from "../../src/hw-backend/runner.js";
 import { sliceRows } from "../../src/runtime/data/rows.js";
 import { expectClose } from "../support/close.js";
-import { describeStandIn } from "../support/stand-in.js";
+import { describeStandIn, withEnv } from "../support/stand-in.js";
 import { expectAllClose, Mlp, runnerOf, scratch, shell, simulated } from "./support.js";
 
 const path = scratch();
@@ -33,8 +41,15 @@ test("GC2 cannot be exported", async () => {
 test("an export replaces an earlier one, and nobody else's files", async () => {
   const program = await compile(double(), { tiles: 1 });
   await exportPoplar(program, path("twice"));
+  writeFileSync(path("twice/codelets.gp"), "");
   await exportPoplar(program, path("twice"), { record: false });
   expect(readdirSync(path("twice/check"))).toEqual([]);
+
+  // Compiled codelets last as long as their source does.
+  expect(existsSync(path("twice/codelets.gp"))).toBe(true);
+  const other = trace({ x: f32(2) }, ({ x }) => ({ y: x.mul(-1) }));
+  await exportPoplar(await compile(other, { tiles: 1 }), path("twice"), { record: false });
+  expect(existsSync(path("twice/codelets.gp"))).toBe(false);
 
   mkdirSync(path("mine"));
   writeFileSync(path("mine/Makefile"), "all:");
@@ -150,6 +165,25 @@ describeStandIn("the exported runner", () => {
       stdout: expect.stringContaining("on IPUModel match"),
     });
     expect(without("--compile-only")).toMatchObject({ status: 0, stdout: expect.stringContaining("fits") });
+  });
+
+  test("caches what Poplar compiles, and compiles again when an entry is damaged", async () => {
+    // The stand-in writes its dump only when it compiles.
+    const compiles = async (...flags) => {
+      rmSync(path("dump.json"), { force: true });
+      const { stderr } = await withEnv({ POPLAR_STAND_IN_DUMP: path("dump.json") }, async () =>
+        run(...inputsOf(0), "--cache-dir", path("cache"), "--out", path("cached"), ...flags),
+      );
+      expectClose(await readNpy(path("cached/loss.npy")), losses[0]);
+      rmSync(path("cached"), { recursive: true });
+      return [existsSync(path("dump.json")), stderr];
+    };
+    expect(await compiles()).toEqual([true, ""]);
+    expect(await compiles()).toEqual([false, ""]);
+    truncateSync(path("cache", readdirSync(path("cache"))[0]), 1000);
+    expect(await compiles()).toEqual([true, expect.stringMatching(/^warning: .*damaged/)]);
+    expect(await compiles()).toEqual([false, ""]);
+    expect(await compiles("--no-amp")).toEqual([true, ""]);
   });
 
   test("serves many requests, and outlives a bad one", async () => {

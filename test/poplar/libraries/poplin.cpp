@@ -99,16 +99,12 @@ public:
   }
 };
 
-} // namespace
-} // namespace stand_in
-
-void poplin::addCodelets(poplar::Graph &graph) {
-  using namespace stand_in;
+void addClasses(GraphState &state) {
   static const Variant variants[] = {{Scalar::Half, Scalar::Half, 16, 16, 12},
                                      {Scalar::Half, Scalar::Float, 16, 8, 6},
                                      {Scalar::Float, Scalar::Float, 8, 16, 14},
                                      {Scalar::Float, Scalar::Float, 8, 8, 6}};
-  GraphState &state = *Access::impl(graph);
+  state.usesPoplin = true;
   // The last two template arguments came with SDK 2.6.
   const bool shortName = poplar::versionString() < "2.6";
   for (const Variant &variant : variants) {
@@ -135,3 +131,10 @@ void poplin::addCodelets(poplar::Graph &graph) {
     };
   }
 }
+
+[[maybe_unused]] const auto registered = loadPoplin = addClasses;
+
+} // namespace
+} // namespace stand_in
+
+void poplin::addCodelets(poplar::Graph &graph) { stand_in::addClasses(*stand_in::Access::impl(graph)); }

@@ -49,6 +49,16 @@ VertexClass describe(const ClassRecord &record, bool traced) {
 }
 
 } // namespace
+
+void loadCodelets(GraphState &graph, const string &source) {
+  // Codelets are sanitised when the program that loads them is.
+  const bool traced = !dlsym(RTLD_DEFAULT, "__asan_init");
+  void *library = dlopen(compile(halfDeclaration(graph.machine.wideHalf) + source, traced).c_str(), RTLD_NOW);
+  if (!library) throw poplar::link_error(dlerror());
+  for (auto *record = static_cast<const ClassRecord *>(dlsym(library, "standInClasses")); record->name; record++)
+    graph.classes.emplace(record->name, describe(*record, traced));
+}
+
 } // namespace stand_in
 
 bool poplar::Graph::addCodelets(StringRef file, CodeletFileType, StringRef) {
@@ -58,11 +68,6 @@ bool poplar::Graph::addCodelets(StringRef file, CodeletFileType, StringRef) {
   const size_t begin = sections.find(SECTION + target + "\n");
   if (begin == string::npos) throw graph_program_compilation_error(path + " has no code for " + target);
   const string source = sections.substr(begin, sections.find(SECTION, begin + 1) - begin);
-  // Codelets are sanitised when the program that loads them is.
-  const bool traced = !dlsym(RTLD_DEFAULT, "__asan_init");
-  void *library = dlopen(compile(halfDeclaration(impl->machine.wideHalf) + source, traced).c_str(), RTLD_NOW);
-  if (!library) throw link_error(dlerror());
-  for (auto *record = static_cast<const ClassRecord *>(dlsym(library, "standInClasses")); record->name; record++)
-    impl->classes.emplace(record->name, describe(*record, traced));
+  loadCodelets(*impl, impl->codelets.emplace_back(source));
   return true;
 }

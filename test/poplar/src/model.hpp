@@ -125,6 +125,9 @@ struct GraphState {
   Machine machine;
   unsigned replicas;
   std::map<string, VertexClass> classes = {};
+  // Where the classes came from.
+  vector<string> codelets = {};
+  bool usesPoplin = false;
   vector<Variable> variables = {};
   vector<Vertex> vertices = {};
   vector<VertexSet> sets = {};
@@ -146,6 +149,10 @@ struct Compiled {
   std::shared_ptr<const GraphState> graph;
   vector<StepPtr> programs;
 };
+
+void loadCodelets(GraphState &, const string &source);
+// libpoplin sets it.
+extern void (*loadPoplin)(GraphState &);
 
 void checkGraph(const Compiled &);
 void checkMemory(const Compiled &);

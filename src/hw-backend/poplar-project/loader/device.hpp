@@ -3,6 +3,7 @@
 #include <poplar/Engine.hpp>
 #include <poplar/IPUModel.hpp>
 
+#include "cache.hpp"
 #include "instance.hpp"
 #include "lowering.hpp"
 #include "options.hpp"
@@ -64,10 +65,19 @@ inline poplar::Executable compile(const Table &table, const Instance &instance, 
                                   const Options &options) {
   const std::string codelets = options.project + "/codelets.gp";
   if (!exists(codelets)) throw Failure(Status::Device, text(codelets, " is missing; run make in that folder"));
-  poplar::Graph graph(target, poplar::replication_factor(unsigned(table.replicas)));
-  graph.addCodelets(codelets);
-  const std::vector<program::Program> entries = Lowering(graph, table, !options.noAmp).entries(!options.ipuModel);
-  return poplar::compileGraph(graph, entries, engineOptions(instance));
+  const auto afresh = [&] {
+    poplar::Graph graph(target, poplar::replication_factor(unsigned(table.replicas)));
+    graph.addCodelets(codelets);
+    const std::vector<program::Program> entries = Lowering(graph, table, !options.noAmp).entries(!options.ipuModel);
+    return poplar::compileGraph(graph, entries, engineOptions(instance));
+  };
+  // POPLAR_ENGINE_OPTIONS may ask for reports that only compiling writes.
+  if (options.cacheDir.empty() || options.ipuModel || std::getenv("POPLAR_ENGINE_OPTIONS")) return afresh();
+  // The runner's own bytes stand for how it builds the graph.
+  return cached(options.cacheDir,
+                text(poplar::versionString(), " ", target.getNumIPUs(), " ", target.getTilesPerIPU(), " ", options.noAmp,
+                     " ", instance.index, " ", instance.count, " ", readFile(options.runner), readFile(codelets), table.bytes),
+                afresh);
 }
 
 // Poplar names the reset that a device needs in the text of its error.

@@ -25,6 +25,7 @@ inline const char *const usage = R"(Usage: run --input NAME=FILE.npy ... --out D
   --ipu-model          runs on Poplar's IPUModel instead of hardware
   --accurate-half      with --ipu-model, holds a half in two bytes instead of four
   --no-amp             multiplies matrices with a plain codelet instead of the matrix unit
+  --cache-dir DIR      keeps what Poplar compiles for hardware; by default, $TILEWRIGHT_CACHE_DIR
   --project DIR        the exported folder; by default, the one that holds this program
 
 Under PopRun, {instance} in a path stands for the instance's index.
@@ -33,18 +34,22 @@ Exit status: 0, 2 bad input, 3 does not fit, 4 unsupported, 5 device or SDK, 6 a
 
 struct Options {
   std::map<std::string, std::string> inputs;
-  std::string out, weights, saveWeights, saveState, project;
+  std::string out, weights, saveWeights, saveState, project, cacheDir;
+  // The path of this program.
+  std::string runner;
   size_t batches = 1, repeat = 1;
   bool json = false, check = false, serve = false, compileOnly = false, help = false;
   bool ipuModel = false, accurateHalf = false, noAmp = false;
 
-  Options(int argc, char **argv) {
+  Options(int argc, char **argv) : runner(ownPath(argv[0])) {
+    if (const char *folder = std::getenv("TILEWRIGHT_CACHE_DIR")) cacheDir = folder;
     const std::map<std::string, bool *> switches = {
         {"--json", &json}, {"--check", &check}, {"--serve", &serve}, {"--compile-only", &compileOnly},
         {"--help", &help}, {"-h", &help}, {"--ipu-model", &ipuModel}, {"--accurate-half", &accurateHalf},
         {"--no-amp", &noAmp}};
     const std::map<std::string, std::string *> paths = {{"--out", &out}, {"--weights", &weights},
-        {"--save-weights", &saveWeights}, {"--save-state", &saveState}, {"--project", &project}};
+        {"--save-weights", &saveWeights}, {"--save-state", &saveState}, {"--project", &project},
+        {"--cache-dir", &cacheDir}};
     for (int i = 1; i < argc; ++i) {
       const std::string word = argv[i], flag = word.substr(0, word.find('='));
       const auto value = [&] {
@@ -60,7 +65,7 @@ struct Options {
       else throw badInput("unknown option ", word, "; see --help");
     }
     checkCombination();
-    if (project.empty()) project = folderOf(ownPath(argv[0]));
+    if (project.empty()) project = folderOf(runner);
 #ifdef TILEWRIGHT_NO_POPLIBS
     noAmp = true;
 #endif

@@ -114,8 +114,11 @@ using Steps = std::vector<Step>;
 enum class Entry { Load, Configure, Run, Read };
 
 class Table {
+public:
   // Columns point into this.
   const std::string bytes;
+
+private:
   TableReader in;
 
 public:

@@ -1,4 +1,5 @@
 #pragma once
+#include <iosfwd>
 #include <memory>
 #include <stand_in/scalar.hpp>
 
@@ -16,6 +17,8 @@ public:
   Executable() = default;
   Executable(Executable &&) = default;
   Executable &operator=(Executable &&) = default;
+  void serialize(std::ostream &) const;
+  static Executable deserialize(std::istream &);
 };
 
 } // namespace poplar
