@@ -84,7 +84,6 @@ const FUNCTIONS: Record<Exclude<keyof typeof ops, MethodName>, true> = {
   randn: true,
   sideBySide: true,
   stack: true,
-  transposedConv: true,
   uniform: true,
   variance: true,
   windowMax: true,

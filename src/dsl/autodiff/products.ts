@@ -9,7 +9,7 @@ import {
   type Split,
 } from "../../graph/graph.js";
 import { freeAxes } from "../../graph/infer.js";
-import { transposedConv } from "../ops/conv.js";
+import { transposedConv } from "../ops/transposed-conv.js";
 import { dot, emit1, sliceBox, withOrder } from "../primitives.js";
 import type { Value } from "../value.js";
 import type { Rule } from "./rule.js";

@@ -1,12 +1,13 @@
 // Convolutions over any number of spatial axes, in PyTorch's layouts.
 import { range, type Shape, showShape, showType } from "../../base/shape.js";
 import type { PlanOptions, Window } from "../../graph/graph.js";
-import { emit1, padBox, reverse, withOrder, withShape } from "../primitives.js";
+import { emit1, padBox, withShape } from "../primitives.js";
 import { checkCount, refuse } from "../scope.js";
 import { checkValue, describe, type Value } from "../value.js";
 import { add } from "./arithmetic.js";
 import { checkInteger, tensorOp, unify } from "./operands.js";
 import { planOf } from "./placement.js";
+import { transposedConv } from "./transposed-conv.js";
 
 /** One number for every spatial axis, or one for each. */
 export type PerAxis = number | readonly number[];
@@ -114,32 +115,6 @@ export const conv = tensorOp("conv", (input, weight: Value, options: ConvOptions
   const padded = padBox(x, [...NO_LEAD, ...before], [...NO_LEAD, ...after]);
   return ungroup(emit1({ kind: "conv", strides, dilation }, [padded, w], plan), input, options.bias);
 });
-
-/**
- * The transpose of the `conv` primitive by `w`, applied to `y`. The full result loses `before` and
- * `after` elements of each spatial axis; a negative count adds zeros. Of the rest, every `steps`-th is computed.
- */
-export function transposedConv(
-  y: Value,
-  w: Value,
-  { strides, dilation }: Window,
-  before: Shape,
-  after: Shape,
-  plan?: PlanOptions,
-  steps: Shape = strides.map(() => 1),
-): Value {
-  const spatial = range(strides.length, 3);
-  const border = (cropped: Shape): number[] => [
-    ...NO_LEAD,
-    ...cropped.map((count, i) => (w.shape[3 + i] - 1) * dilation[i] - count),
-  ];
-  const spread = padBox(y, border(before), border(after), 0, [
-    ...NO_LEAD,
-    ...strides.map((stride) => stride - 1),
-  ]);
-  const flipped = reverse(withOrder(w, [0, 2, 1, ...spatial]), spatial);
-  return emit1({ kind: "conv", strides: steps, dilation }, [spread, flipped], plan);
-}
 
 /** The weight is [in, out / groups, ...kernel]. */
 export const convTranspose = tensorOp(
