@@ -10,8 +10,7 @@ import { Lowering } from "./lower/body.js";
 import { Emitter } from "./lower/emitter.js";
 import { finish } from "./lower/finish.js";
 import { batched, runOutputs } from "./passes/batching.js";
-import { applyOpOptions } from "./passes/names.js";
-import { simplify } from "./passes/simplify.js";
+import { microBatch } from "./passes/micro-batch.js";
 
 type Pace = ReturnType<typeof pacer>;
 
@@ -26,7 +25,7 @@ async function attempt(
   searches: Map<string, unknown>,
 ): Promise<Program> {
   await pace({ phase: "simplifying", done: 0, total: 1 });
-  const body = batched(simplify(applyOpOptions(graph.body, options.ops)), options);
+  const body = batched(microBatch(graph, options), options);
   const emitter = new Emitter(graph, options, groupsOf(options), searches);
   await new Lowering(emitter, body, pace).run();
   await pace({ phase: "allocating memory", done: 0, total: 1 });

@@ -1,6 +1,6 @@
 // What graph-to-graph passes share.
 import { BodyBuilder } from "./builder.js";
-import { type Body, hasEffect, type Node, type Op, type ValueId } from "./graph.js";
+import { type Body, hasEffect, type Node, type Op, type OpKind, type ValueId } from "./graph.js";
 
 export function mapBodies<O extends Op>(op: O, change: (body: Body) => Body): O {
   if (op.kind === "call" || op.kind === "loop") return { ...op, body: change(op.body) };
@@ -52,4 +52,21 @@ export function neededBy(
 /** Drops the nodes that no result and no effect depends on. */
 export function prune(body: Body): Body {
   return { ...body, nodes: neededBy(body, (node) => hasEffect(node.op), body.results) };
+}
+
+const VIEWS: readonly OpKind[] = [
+  "reshape",
+  "transpose",
+  "slice",
+  "concat",
+  "pad",
+  "broadcast",
+  "reverse",
+  "windows",
+  "mapTo",
+];
+
+/** Whether an op only moves or repeats its operands' elements. */
+export function isView(op: Op): boolean {
+  return VIEWS.includes(op.kind);
 }
