@@ -2,7 +2,8 @@ import { copyFileSync, mkdirSync, rmSync, symlinkSync, truncateSync, writeFileSy
 import { describe, expect, test } from "vitest";
 import { range } from "../../src/base/shape.js";
 import { bytesIn } from "../../src/formats/source.js";
-import { array, importOnnx, nn, optim, trainingGraph } from "../../src/index.js";
+import { retracers } from "../../src/graph/retrace.js";
+import { array, f32, importOnnx, nn, optim, trainingGraph } from "../../src/index.js";
 import { expectRefusal, fixture, scratch } from "../formats/support.js";
 import { expectClose } from "../support/close.js";
 import { interpret, Reference } from "../support/reference.js";
@@ -43,6 +44,12 @@ describe("sizes", () => {
     [{ sample: { a: rows(1), b: rows(2) } }, /"n" in input "a" is 1, but input "b" has 2/],
     [{ dims: { n: 2 ** 40, "b.1": 2 } }, /limit is 2147483647 elements/],
   ])("are checked: %j", (options, message) => expectRefusal(importOnnx(sum, options), message));
+
+  test("that are symbolic can be tried again, as the remedies for memory do", async () => {
+    const retrace = retracers.get((await importOnnx(sum, { dims: { n: 4, "b.1": 2 } })).body);
+    expect(retrace({ a: f32(2, 2), b: f32(2, 2) }).outputs.y.shape).toEqual([2, 2]);
+    expect(() => retrace({ a: f32(2, 1), b: f32(2, 1) })).toThrow(/other sizes/);
+  });
 
   test("only an input that decides a shape is frozen", async () => {
     const bytes = model(graph([X, input("to", [2], TYPES.i64)], [node("Reshape", ["x", "to"], ["y"])]));

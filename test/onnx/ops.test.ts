@@ -1,16 +1,14 @@
 import { describe, expect, test } from "vitest";
 import { importOnnx } from "../../src/index.js";
 import { expectClose } from "../support/close.js";
-import { interpret } from "../support/reference.js";
-import { CASES } from "./support.js";
+import { onSimulator } from "./cases.js";
+import { CASES, toleranceFor } from "./support.js";
 
 describe("gives ONNX Runtime's results", () => {
   test.each([...CASES])("%s", async (name, { model, inputs, outputs }) => {
-    const results = await interpret(await importOnnx(model), inputs);
-    // ONNX Runtime works out positions in f32, which shows along thousands of elements.
-    const tolerance = name === "resize a long axis" ? 1e-3 : 2e-5;
+    const results = await onSimulator(await importOnnx(model), inputs, { checked: true });
     for (const [key, expected] of Object.entries(outputs))
-      expectClose(results[key], expected, tolerance, key);
+      expectClose(results[key], expected, toleranceFor(name), key);
   });
 });
 

@@ -19,6 +19,9 @@ export const CASES = new Map(
     }),
 );
 
+/** ONNX Runtime works out positions in f32, which shows along thousands of elements. */
+export const toleranceFor = (name) => (name === "resize a long axis" ? 1e-3 : 2e-5);
+
 export function encode(model) {
   const type = schema.lookupType("Model");
   return type.encode(type.fromObject(model)).finish();

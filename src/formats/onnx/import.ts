@@ -2,8 +2,9 @@
 import type { HostArray } from "../../base/array.js";
 import { badInput, TilewrightError, unsupported } from "../../base/errors.js";
 import { checkOptions, op } from "../../dsl/scope.js";
-import { traceGraph } from "../../dsl/trace.js";
+import { type InputTypes, traceGraph } from "../../dsl/trace.js";
 import type { Graph } from "../../graph/graph.js";
+import { retracers } from "../../graph/retrace.js";
 import { openBeside, openFile, type Path, pathText } from "../files.js";
 import { isFailedDownload, wrongFormat } from "../recognise.js";
 import { type ByteSource, badFile, bytesIn, memorySource } from "../source.js";
@@ -72,6 +73,12 @@ function byName<T>(option: string, given: Readonly<Record<string, T>> = {}): Map
   throw badInput(`importOnnx: ${option} must be a plain object, with an entry for each name`);
 }
 
+/** Reports all that is unsupported, if anything is. */
+function checkGaps(source: ByteSource, gaps: Gaps): void {
+  if (!gaps.any) return;
+  throw unsupported([`${source.name} uses what tilewright does not support:`, ...gaps.lines()].join("\n  "));
+}
+
 /** Reads an ONNX model as a graph of static shapes. Weights are read only when an engine or an export needs them. */
 export async function importOnnx(
   model: Path | Uint8Array | ArrayBuffer,
@@ -87,21 +94,27 @@ export async function importOnnx(
   const gaps = new Gaps();
   const parts = survey(proto, proto.graph, gaps);
   try {
-    const { types, samples } = bindInputs(proto.graph, dims, sample);
+    const { types, samples, admits } = bindInputs(proto.graph, dims, sample);
     for (const [name, type] of types) checkSize(`input "${name}"`, type);
     const tensors = new Map<TensorProto, StoredTensor>();
     for (const tensor of parts.tensors)
       tensors.set(tensor, saturated(await openTensor(tensor, openExternal)));
-    const converter = new Converter(parts, tensors, samples, gaps);
     const opset = opsetIn(proto.opsetImport) ?? OPSETS.newest;
-    const graph = traceGraph(Object.fromEntries(types), (inputs) =>
-      converter.main(proto.graph, opset, inputs),
-    );
-    const { frozen } = converter;
-    if (!gaps.any) return frozen.size > 0 ? { ...graph, frozenInputs: Object.fromEntries(frozen) } : graph;
+    const trace = (inputs: InputTypes, known: typeof samples, found: Gaps): Graph => {
+      const converter = new Converter(parts, tensors, known, found);
+      const graph = traceGraph(inputs, (values) => converter.main(proto.graph, opset, values));
+      checkGaps(source, found);
+      retracers.set(graph.body, (others) => {
+        if (!admits(others)) throw badInput(`${source.name} does not take inputs of other sizes`);
+        return trace(others, new Map(), new Gaps());
+      });
+      const { frozen } = converter;
+      return frozen.size > 0 ? { ...graph, frozenInputs: Object.fromEntries(frozen) } : graph;
+    };
+    return trace(Object.fromEntries(types), samples, gaps);
   } catch (error) {
     // What is unsupported comes first: mending anything else would not make the model run.
-    if (!gaps.any || !(error instanceof TilewrightError)) throw error;
+    if (error instanceof TilewrightError) checkGaps(source, gaps);
+    throw error;
   }
-  throw unsupported([`${source.name} uses what tilewright does not support:`, ...gaps.lines()].join("\n  "));
 }

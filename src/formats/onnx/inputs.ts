@@ -11,6 +11,8 @@ export interface BoundInputs {
   readonly types: ReadonlyMap<string, TensorType>;
   /** In the inputs' own dtypes. */
   readonly samples: ReadonlyMap<string, () => HostArray>;
+  /** Whether other types differ from these only in symbolic sizes. */
+  admits(others: Readonly<Record<string, TensorType>>): boolean;
 }
 
 const quoted = (names: Iterable<string>): string =>
@@ -101,5 +103,9 @@ export function bindInputs(
       },
     ];
   });
-  return { types: new Map(types), samples };
+  const admits: BoundInputs["admits"] = (others) =>
+    inputs.every(({ name, sizes }) =>
+      sizes?.every((size, axis) => typeof size === "string" || size === others[name].shape[axis]),
+    );
+  return { types: new Map(types), samples, admits };
 }
