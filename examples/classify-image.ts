@@ -1,5 +1,5 @@
 // Classifies an image with a pretrained ResNet, written in the DSL and loaded from safetensors.
-// Usage: tsx examples/classify-image.ts [IMAGE.npy] [--depth 18|50] [--model NAME_OR_FOLDER]
+// Usage: npm run example -- examples/classify-image.ts [IMAGE.npy] [--depth 18|50] [--model NAME_OR_FOLDER]
 // The image is u8 [224, 224, 3]: by default a cat, by Stefan van der Walt (CC0).
 import { parseArgs } from "node:util";
 import { array, constant, inferenceModel, readNpy, readSafetensors, u8 } from "tilewright";

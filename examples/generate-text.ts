@@ -1,5 +1,5 @@
 // Continues a text greedily with distilgpt2. Each run sends one token to the device and gets one back.
-// Usage: tsx examples/generate-text.ts [PROMPT] [--tokens N] [--model NAME_OR_FOLDER]
+// Usage: npm run example -- examples/generate-text.ts [PROMPT] [--tokens N] [--model NAME_OR_FOLDER]
 import { parseArgs } from "node:util";
 import { array, i32, inferenceModel, readSafetensors } from "tilewright";
 import { modelFile, modelJson, modelTokenizer } from "./hub.js";

@@ -1,5 +1,5 @@
 // Compares sentences by their embeddings, with a MiniLM that is imported from ONNX.
-// Usage: tsx examples/sentence-similarity.ts [SENTENCE...] [--model NAME_OR_FOLDER] [--out EMBEDDINGS.npy]
+// Usage: npm run example -- examples/sentence-similarity.ts [SENTENCE...] [--model NAME_OR_FOLDER] [--out EMBEDDINGS.npy]
 import { parseArgs } from "node:util";
 import { array, type HostArray, importOnnx, inferenceModel, nn, writeNpy } from "tilewright";
 import { modelFile, modelTokenizer } from "./hub.js";

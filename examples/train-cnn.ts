@@ -1,5 +1,5 @@
 // Trains a convolutional network on Fashion-MNIST, in f32 or in f16 with loss scaling.
-// Usage: tsx examples/train-cnn.ts [--data DIR] [--half] [--epochs N] [--samples N] [--out WEIGHTS.safetensors]
+// Usage: npm run example -- examples/train-cnn.ts [--data DIR] [--half] [--epochs N] [--samples N] [--out WEIGHTS.safetensors]
 // Without --data it uses the small slice beside this file.
 import { parseArgs } from "node:util";
 import {

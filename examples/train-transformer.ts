@@ -1,5 +1,5 @@
 // Trains a small transformer to predict the next byte of a text, and lets it write.
-// Usage: tsx examples/train-transformer.ts [TEXT_FILE] [--epochs N] [--samples N] [--write N]
+// Usage: npm run example -- examples/train-transformer.ts [TEXT_FILE] [--epochs N] [--samples N] [--write N]
 // By default it reads tilewright's own manual.
 import { readdirSync, readFileSync } from "node:fs";
 import { parseArgs } from "node:util";

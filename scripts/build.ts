@@ -7,6 +7,7 @@ import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs, promisify } from "node:util";
 import { type BuildOptions, build, type Plugin } from "esbuild";
+import { pageBundle } from "../src/profiler/bundle.js";
 import { compilerVersion } from "../src/runtime/stored/compiler-version.js";
 import { buildWasm } from "./build-wasm.js";
 
@@ -27,7 +28,11 @@ const SHARED: BuildOptions = {
 };
 
 const LIBRARY = { index: "src/index.ts" };
-const COMMAND = { cli: "src/cli/main.ts", "module-hooks": "src/cli/module-hooks.ts" };
+const COMMAND = {
+  cli: "src/cli/main.ts",
+  register: "src/cli/register.ts",
+  "module-hooks": "src/cli/module-hooks.ts",
+};
 
 /** Folders that the code finds beside itself. */
 const ASSETS = {
@@ -41,6 +46,15 @@ const fixedCompilerVersion: Plugin = {
   setup: (plugin) =>
     plugin.onLoad({ filter: /compiler-version\.ts$/ }, () => ({
       contents: `export const compilerVersion = () => "${compilerVersion()}";`,
+    })),
+};
+
+const page = JSON.stringify(await pageBundle());
+const fixedPage: Plugin = {
+  name: "fixed-page",
+  setup: (plugin) =>
+    plugin.onLoad({ filter: /profiler[\\/]bundle\.ts$/ }, () => ({
+      contents: `export const pageBundle = async () => (${page});`,
     })),
 };
 
@@ -91,7 +105,7 @@ await Promise.all([
     outdir: dist,
     platform: "node",
     target: "node20",
-    plugins: [fixedCompilerVersion],
+    plugins: [fixedCompilerVersion, fixedPage],
   }),
   build({
     ...SHARED,
@@ -99,7 +113,7 @@ await Promise.all([
     outdir: join(dist, "browser"),
     platform: "browser",
     target: "es2023",
-    plugins: [withoutNode],
+    plugins: [fixedPage, withoutNode],
   }),
   ...Object.entries(ASSETS).map(([name, from]) =>
     cp(join(ROOT, from), join(dist, name), { recursive: true }),

@@ -1,5 +1,4 @@
 // A model written as a .ts or .js module.
-import Module from "node:module";
 import { pathToFileURL } from "node:url";
 import { showValue } from "../base/checks.js";
 import { badInput, TilewrightError } from "../base/errors.js";
@@ -8,16 +7,6 @@ import type { ByteSource } from "../formats/source.js";
 import type { Graph } from "../graph/graph.js";
 import { isGraph } from "../runtime/compile.js";
 import { printMessage } from "./terminal.js";
-
-let hooked: Promise<void> | undefined;
-
-async function installHooks(): Promise<void> {
-  process.setSourceMapsEnabled(true);
-  // Newer Nodes run hooks in this thread, and have deprecated the older way.
-  const { registerHooks } = Module as { registerHooks?: (hooks: object) => void };
-  if (registerHooks) registerHooks(await import("./module-hooks.js"));
-  else Module.register(new URL("./module-hooks.js", import.meta.url));
-}
 
 /** What a user's code throws is not a bug of ours. Its frames show where it came from. */
 async function explained<T>(source: ByteSource, work: () => Promise<T>): Promise<T> {
@@ -42,8 +31,7 @@ export async function graphOfModule(
   source: ByteSource,
   dims: Readonly<Record<string, number>>,
 ): Promise<Graph> {
-  hooked ??= installHooks();
-  await hooked;
+  await import("./register.js");
   const unused = new Set(Object.keys(dims));
   const watched = new Proxy(dims, {
     get(target, name) {

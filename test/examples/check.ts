@@ -1,19 +1,21 @@
 // Compares the pretrained examples with PyTorch's answers. It downloads their models, about 570 MB, once.
 // Usage: npm run check:examples [-- resnet18 resnet50 similarity generation]
 import assert from "node:assert/strict";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { readNpy } from "../../src/formats/npy.js";
+import { install } from "../support/package.js";
 import { numbersIn, runExample } from "./run.js";
 
 const REFERENCE = JSON.parse(
   readFileSync(new URL("../fixtures/examples/pretrained.json", import.meta.url), "utf8"),
 );
 
+const built = await install();
+
 async function resnet(depth: string): Promise<string> {
   const { classes, probabilities } = REFERENCE.resnet[`resnet${depth}`];
-  const { stdout } = await runExample("classify-image", "--depth", depth);
+  const { stdout } = await runExample(built, "classify-image", "--depth", depth);
   assert.deepEqual(numbersIn(stdout, /class (\d+)/g), classes);
   const errors = numbersIn(stdout, /^([\d.]+) +class/gm).map((p, i) => Math.abs(p - probabilities[i]));
   assert(Math.max(...errors) < 5e-4, `the probabilities are off by ${errors.join(", ")}`);
@@ -21,10 +23,15 @@ async function resnet(depth: string): Promise<string> {
 }
 
 async function similarity(): Promise<string> {
-  const folder = mkdtempSync(join(tmpdir(), "tilewright-"));
-  await runExample("sentence-similarity", ...REFERENCE.sentences, "--out", join(folder, "embeddings.npy"));
+  const { folder } = built;
+  await runExample(
+    built,
+    "sentence-similarity",
+    ...REFERENCE.sentences,
+    "--out",
+    join(folder, "embeddings.npy"),
+  );
   const found = (await readNpy(join(folder, "embeddings.npy"))).toFloat32();
-  rmSync(folder, { recursive: true });
   const cosines = REFERENCE.embeddings.map((wanted: number[], row: number) => {
     const own = found.subarray(row * wanted.length, (row + 1) * wanted.length);
     return wanted.reduce((total, x, i) => total + x * own[i], 0) / Math.hypot(...wanted) / Math.hypot(...own);
@@ -35,7 +42,7 @@ async function similarity(): Promise<string> {
 
 async function generation(): Promise<string> {
   const { prompt, tokens } = REFERENCE;
-  const { stdout } = await runExample("generate-text", prompt, "--tokens", String(tokens.length));
+  const { stdout } = await runExample(built, "generate-text", prompt, "--tokens", String(tokens.length));
   assert.deepEqual(numbersIn(stdout, /^new tokens: (.*)/gm), tokens);
   return `the same ${tokens.length} greedy tokens`;
 }
@@ -51,3 +58,4 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys
     process.exitCode = 1;
   }
 }
+built.remove();

@@ -1,12 +1,17 @@
 import { execFile } from "node:child_process";
-import { fileURLToPath } from "node:url";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
+import { type Installed, ROOT } from "../support/package.js";
 
-const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-
-/** Runs an example as a user would, and gives what it printed. */
-export function runExample(name: string, ...args: string[]): Promise<{ stdout: string; stderr: string }> {
-  return promisify(execFile)(process.execPath, ["--import", "tsx", `examples/${name}.ts`, ...args], {
+/** Runs an example against a build of the package, as `npm run example` does, and gives what it printed. */
+export function runExample(
+  { cli }: Installed,
+  name: string,
+  ...args: string[]
+): Promise<{ stdout: string; stderr: string }> {
+  const register = pathToFileURL(join(cli, "../register.js")).href;
+  return promisify(execFile)(process.execPath, ["--import", register, `examples/${name}.ts`, ...args], {
     cwd: ROOT,
   });
 }
