@@ -1,8 +1,9 @@
 // Each kind of vertex as a codelet, against the simulator, on the values at the edges of each type.
-import { describe, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { bytesOf, DTYPES } from "../../src/base/dtype.js";
 import { accepts, SCALAR_OPS } from "../../src/base/scalar-ops.js";
 import { range } from "../../src/base/shape.js";
+import { apply, int, VertexBuilder, withKey } from "../../src/vertex/build.js";
 import { matmulVertex } from "../../src/vertex/kinds/matmul.js";
 import { Draft, runOnce } from "../sim/support.js";
 import { blank, block, mapOf, operationOf, random, randomReduction, ULPS } from "../sim/vertices.js";
@@ -84,7 +85,40 @@ const PRODUCTS = range(40).map(() => {
 
 const toRounding = ({ name }, dtype) => (SCALAR_OPS[name].domain === "float" ? ULPS[dtype] : 0);
 
+/** Adds a field to each of 12 elements. The names are those of the vertex, its two edges and the field. */
+function shifting(names, more = {}) {
+  const b = new VertexBuilder();
+  const [from, to, i] = [b.edge(names[1], "f32", "in"), b.edge(names[2], "f32", "out"), b.parallel(int(12))];
+  b.store(to, i, apply("add", b.load(from, i), b.field(names[3], "f32")));
+  const type = withKey({ ...b.finish(names[0], 1), ...more });
+  return { type, operands: [block("f32", range(12)), blank("f32", 12)], fields: [0.5] };
+}
+
+const byHand = (index) =>
+  shifting(["shift", "x", "y", "by"], {
+    cpp: `for (unsigned i = workerId; i < 12; i += 6) y[i] = x[${index}] + by;`,
+  });
+
 describeStandIn("codelets", () => {
+  test("a vertex's names may be any text, and it may bring its own C++", () =>
+    compare(
+      [
+        shifting(['*/ #error "\n', "class", "a b; //", "workerId"]),
+        shifting(["", "i0", "i0", "NULL"]),
+        shifting(["9 lives", "张量", "", "share"]),
+        shifting(["tw", "half2", "float2Of", "count"]),
+        byHand("i"),
+      ],
+      {},
+    ));
+
+  test.each([
+    [{}, /rule 18: .*reads outside its edges/],
+    [{ sanitise: true }, /AddressSanitizer/],
+  ])("a read past an edge is caught: %o", (options, message) =>
+    expect(compare([byHand("i + 1")], options)).rejects.toThrow(message),
+  );
+
   describe.each([{ device: "ipu" }, { device: "ipu-model" }, { device: "ipu", sanitise: true }])(
     "%o",
     (options) => {

@@ -6,7 +6,7 @@ import { range } from "../../src/base/shape.js";
 import { liveness } from "../../src/program/liveness.js";
 import { tiledOf } from "../../src/runtime/program.js";
 import { describeStandIn, inStandIn, onStandIn, withEnv } from "../support/stand-in.js";
-import { expectAllClose, Mlp, runAndClose, scratch, simulated } from "./support.js";
+import { checkRandomGraph, expectAllClose, Mlp, runAndClose, scratch, simulated } from "./support.js";
 
 const path = scratch();
 const double = () => trace({ x: f32(2) }, ({ x }) => ({ y: x.mul(2) }));
@@ -84,6 +84,10 @@ describeStandIn("an engine on the stand-in", () => {
     expect(new Set(expected.flat().map(([tile]) => tile)).size).toBeGreaterThan(8);
     expect(actual).toEqual(expected);
   });
+
+  test.each([1, 2])("matches the simulator on the random graph of seed %i", (seed) =>
+    checkRandomGraph(seed, 11, {}),
+  );
 
   test("gathers and scatters", async () => {
     const graph = trace({ table: f32(4), at: i32(3) }, ({ table, at }) => ({

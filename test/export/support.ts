@@ -2,7 +2,18 @@ import { type SpawnSyncOptions, spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { array, type Engine, f32, i32, nn, optim, type Program, simulate, trainingGraph } from "tilewright";
+import {
+  array,
+  compile,
+  type Engine,
+  f32,
+  i32,
+  nn,
+  optim,
+  type Program,
+  simulate,
+  trainingGraph,
+} from "tilewright";
 import { afterAll } from "vitest";
 import { range } from "../../src/base/shape.js";
 import { buildProject, findSdk } from "../../src/hw-backend/build.js";
@@ -10,7 +21,8 @@ import { openPoplar } from "../../src/hw-backend/device.js";
 import type { Program as TiledProgram } from "../../src/program/program.js";
 import { randomFrom } from "../sim/support.js";
 import { expectClose, type Tolerance } from "../support/close.js";
-import { inStandIn, type StandInOptions } from "../support/stand-in.js";
+import { randomGraph } from "../support/random-graph.js";
+import { inStandIn, onStandIn, type StandInOptions } from "../support/stand-in.js";
 
 /** Runs a program that was written by hand, and gives its outputs. */
 export async function runDraft(program: TiledProgram, inputs, options: StandInOptions = {}) {
@@ -33,6 +45,22 @@ export const simulated = (program: Program, inputs) => runAndClose(simulate(prog
 export function expectAllClose(actual, expected, tolerance: Tolerance, label = ""): void {
   for (const name of new Set([...Object.keys(actual), ...Object.keys(expected)]))
     expectClose(actual[name], expected[name], tolerance, `${label} ${name}`.trim());
+}
+
+/** Two runs, since some of a random graph's state changes with each. */
+export async function checkRandomGraph(seed: number, tiles: number, options: StandInOptions): Promise<void> {
+  const twice = async (open) => {
+    const { graph, inputs } = randomGraph(seed, { steps: 12 });
+    const engine = await open(await compile(graph, { tiles }));
+    try {
+      return [await engine.run(inputs), await engine.run(inputs)];
+    } finally {
+      await engine.close();
+    }
+  };
+  const expected = await twice((program) => simulate(program, { threads: 1 }));
+  const actual = await twice((program) => onStandIn(program, options));
+  for (const run of [0, 1]) expectAllClose(actual[run], expected[run], 0, `run ${run}:`);
 }
 
 /** Gives paths in a folder that lasts for the test file. */

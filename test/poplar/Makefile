@@ -11,7 +11,7 @@ LIBRARIES = poplar poplin popops poputil $(if $(shell command -v mpicc),popdist)
 .DELETE_ON_ERROR:
 .PHONY: all
 all: $(SDK)/bin/popc $(SDK)/bin/poprun $(patsubst %,$(SDK)/lib/lib%.so,$(LIBRARIES))
-	@find $(SDK)/codelets -type f -mtime +0 -delete
+	@find $(SDK)/codelets $(wildcard $(SDK)/tilewright) -type f -mtime +0 -delete
 
 $(SDK)/folders:
 	mkdir -p $(SDK)/bin $(SDK)/lib $(SDK)/obj $(SDK)/codelets && touch $@
