@@ -1,4 +1,5 @@
 // The published workloads, rebuilt through the public API.
+import type { Program } from "tilewright";
 import {
   type CompileOptions,
   compile,
@@ -7,13 +8,14 @@ import {
   type Graph,
   grad,
   inferenceGraph,
-  named,
   nn,
   type Report,
   type Tensor,
   trace,
 } from "tilewright";
 import { resnet50 } from "../../examples/models/resnet.js";
+import { stepCosts } from "../../src/estimate/step-cost.js";
+import { tiledOf } from "../../src/runtime/program.js";
 import type { Figure, Float, Kind } from "./published.js";
 import { exchange, matrixUnit, multicast } from "./single.js";
 
@@ -23,7 +25,7 @@ interface Workload {
   readonly graph: Graph;
   readonly options?: CompileOptions;
   /** The cycles that the figure covers, when that is not all of them. */
-  readonly part?: (report: Report) => number;
+  readonly part?: (report: Report, program: Program) => number;
 }
 
 const typeOf = (dtype: Float, ...shape: number[]) => ({ dtype, shape: shape as readonly number[] });
@@ -32,11 +34,12 @@ const weight = (dtype: Float, ...shape: number[]): Any => nn.parameter(typeOf(dt
 /** Where the published program starts from data that is already spread over the tiles, so does ours. */
 const spread = (x: Any): Any => x.mapTo("linear");
 
-function computeOf(name: string): (report: Report) => number {
-  return ({ ops }) =>
-    ops
-      .filter((op) => op.name === name && op.kind !== "rearrange")
-      .reduce((total, op) => total + op.breakdown.compute, 0);
+function matrixStep(_: Report, program: Program): number {
+  const tiled = tiledOf(program);
+  const steps = tiled.entries.run.filter(
+    (step) => step.kind === "compute" && step.vertices[0].type.form === "matmul",
+  );
+  return steps.reduce((total, step) => total + stepCosts(tiled)(step).work, 0);
 }
 
 /** A layer's three products and the step of its weights. The output's gradient is an input. */
@@ -70,7 +73,7 @@ function convOperands(figure: Figure<"conv" | "conv-train">): [ReturnType<typeof
 
 function gemm({ dtype, batch, m, k, n }: Figure<"gemm" | "gemm-step">): Graph {
   return trace({ a: typeOf(dtype, batch, m, k), b: typeOf(dtype, batch, k, n) }, ({ a, b }) => ({
-    c: named("product", () => a.matmul(b)),
+    c: a.matmul(b),
   }));
 }
 
@@ -92,8 +95,8 @@ const WORKLOADS: { [K in Kind]?: (figure: Figure<K>) => Workload } = {
     return { graph };
   },
   gemm: (figure) => ({ graph: gemm(figure) }),
-  // The matrix unit's step is the slowest of the op's; a sum of partials may follow it.
-  "gemm-step": (figure) => ({ graph: gemm(figure), part: computeOf("product") }),
+
+  "gemm-step": (figure) => ({ graph: gemm(figure), part: matrixStep }),
   "gemm-add": ({ dtype, m, k, n }) => ({
     graph: trace(
       { a: typeOf(dtype, m, k), b: typeOf(dtype, k, n), c: typeOf(dtype, m, n) },
@@ -194,15 +197,18 @@ function onDevice({ cycles }: Report): number {
   return cycles.total - cycles.hostIo;
 }
 
-export async function reportFor(figure: Figure): Promise<{ report: Report; cycles: number }> {
+export async function reportFor(
+  figure: Figure,
+): Promise<{ program: Program; report: Report; cycles: number }> {
   const {
     graph,
     options,
     part = onDevice,
   } = (WORKLOADS[figure.kind] as (figure: Figure) => Workload)(figure);
   const { chip: target, tiles, partials } = figure;
-  const report = estimate(await compile(graph, { target, tiles, partials, ...options }));
-  return { report, cycles: Math.round(part(report)) };
+  const program = await compile(graph, { target, tiles, partials, ...options });
+  const report = estimate(program);
+  return { program, report, cycles: Math.round(part(report, program)) };
 }
 
 /** Undefined for a figure that is not scored. */

@@ -10,6 +10,8 @@ import { type Block, countIssues } from "./issues.js";
 const SUPERVISOR_CYCLES = 15;
 /** A worker finds its share of the work, besides reading its edges and fields. [OPS; TES] */
 const PROLOGUE_ISSUES = 30;
+/** About what a vertex with a few operands takes to do nothing: for searches that have no vertex yet. */
+export const LAUNCH_CYCLES = SUPERVISOR_CYCLES + WORKERS * (PROLOGUE_ISSUES + 14);
 /** A loop's count, its test for none, and its repeat instruction or the pipeline's fill. [OPS] */
 const LOOP_ENTRY_ISSUES = 4;
 

@@ -1,8 +1,8 @@
 // A view is a tensor whose elements lie in variables, in any arrangement. Reshaping, slicing and
 // the like make a new view of the same memory, and move nothing.
 import type { DType } from "../../base/dtype.js";
-import { product, type Shape, stridesOf, sum, type TensorType } from "../../base/shape.js";
-import type { OpOf } from "../../graph/graph.js";
+import { product, range, type Shape, stridesOf, sum, type TensorType } from "../../base/shape.js";
+import type { OpOf, Window } from "../../graph/graph.js";
 import type { VariableId } from "../../program/program.js";
 import { type Layout, spansOf } from "./layout.js";
 import { innerAxis, type Order, renameOrder, reshapeGroups, reshapeOrder, rowMajor } from "./order.js";
@@ -186,5 +186,33 @@ export function concatViews(views: readonly View[], axis: number): View {
     pieces,
     fill: views.find(hasHoles)?.fill ?? 0,
     repeats: views.some((view) => view.repeats),
+  };
+}
+
+/**
+ * Sliding windows over the trailing axes, as [...lead, ...positions, ...size]. Each position is a
+ * piece of its own, so it suits few positions of a large window.
+ */
+export function windowsView(view: View, positions: Shape, size: Shape, { strides, dilation }: Window): View {
+  const lead = view.shape.length - size.length;
+  let pieces = view.pieces.map((piece) => ({ ...piece, axes: [...piece.axes, ...piece.axes.slice(lead)] }));
+  for (const [i, count] of positions.entries()) {
+    const [outer, inner] = [lead + i, lead + size.length + i];
+    pieces = pieces.flatMap((piece) =>
+      range(count).map((at) => ({
+        ...piece,
+        axes: piece.axes
+          .with(outer, spaceSpans(wholeSpan(1, 0), at, 0))
+          .with(inner, takeSpans(piece.axes[inner], at * strides[i], dilation[i], size[i])),
+      })),
+    );
+  }
+  const from = [...range(lead), ...positions.map(() => undefined), ...range(size.length, lead)];
+  return {
+    ...view,
+    shape: [...view.shape.slice(0, lead), ...positions, ...size],
+    pieces: pieces.filter(({ axes }) => axes.every((spans) => spans.length > 0)),
+    order: renameOrder(view.order, from),
+    repeats: true,
   };
 }

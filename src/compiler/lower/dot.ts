@@ -1,14 +1,17 @@
 // Gives the axes of matmuls and convolutions their roles.
+
 import { isFloat } from "../../base/dtype.js";
 import { product, range, roundUp, type Shape } from "../../base/shape.js";
 import type { OpOf, PlanOptions } from "../../graph/graph.js";
 import { freeAxes, inferTypes } from "../../graph/infer.js";
-import { innerAxis, inverse } from "../layout/order.js";
+import { innerAxis, inverse, rowMajor } from "../layout/order.js";
+import { windowsView } from "../layout/view.js";
 import type { Axes } from "../plan/problem.js";
 import type { Emitter } from "./emitter.js";
 import { windows } from "./nest.js";
 import { lowerProduct } from "./product.js";
-import { splat, type Value } from "./value.js";
+import { spreadLayout } from "./spread.js";
+import { placedValue, splat, type Value } from "./value.js";
 import { reshape, transpose, viewed } from "./views.js";
 
 /** `inner` is the axis of the result that its consumer wants innermost. */
@@ -87,7 +90,7 @@ export function lowerDot(
   let k = axesOf(sizes(a, kLeft), kLeft.indexOf(innerOf(a)), kRight.indexOf(innerOf(b)));
   // Short axes fill the matrix unit's grain better as one.
   const depth = product(sizes(a, kLeft));
-  if (filling(k.axes[k.grained].size) < 0.7 * filling(depth)) k = axesOf([depth]);
+  if (filling(k.axes[k.grained].size) < 0.9 * filling(depth)) k = axesOf([depth]);
   const kSizes = k.axes.map(({ size }) => size);
   const left = reshape(e, transpose(e, a, [...batch.map(([axis]) => axis), ...m, ...kLeft]), [
     ...batchSizes,
@@ -119,6 +122,29 @@ export function lowerDot(
     ),
     inverse(resultAxes),
   );
+}
+
+/** More positions than this are not worth a piece each. */
+const MOST_PIECES = 128;
+
+/** The windows of a convolution's input, [N, G, C, ...positions, ...kernel]. */
+function patchesOf(e: Emitter, x: Value, op: OpOf<"windows">, wide: boolean): Value {
+  const [{ shape }] = inferTypes(op, [x]);
+  const rank = op.size.length;
+  const positions = shape.slice(3, 3 + rank);
+  // With whole rows along an axis that does not slide, the exchange itself can gather the windows.
+  const rows = x.placed ? innerOf(x) : 0;
+  if (wide && rows >= 0 && rows < 3 && x.shape[rows] >= 8 && product(positions) <= MOST_PIECES) {
+    const { view } = x.place(
+      x.placed
+        ? undefined
+        : spreadLayout(e, x, { order: { ...rowMajor(rank + 3), grain: { axis: 0, size: 16 } } }),
+    );
+    return placedValue({ view: windowsView(view, positions, op.size, op) });
+  }
+  const patches = windows(e, x, op, shape, { axes: [1, 0, ...range(rank, 3), 2, ...range(rank, 3 + rank)] });
+  patches.place();
+  return patches;
 }
 
 export function lowerConv(e: Emitter, op: OpOf<"conv">, x: Value, w: Value, wishes: Wishes): Value {
@@ -156,10 +182,12 @@ export function lowerConv(e: Emitter, op: OpOf<"conv">, x: Value, w: Value, wish
   const wide = product(kernel) > 4 * product(positions) && product(kernel) > 16;
   if (isFloat(x.dtype) && !depthwise && outChannels > 1 && (thin || wide)) {
     const kernelAxes = range(rank, 3 + rank);
-    const order = { axes: [1, 0, ...spatial, 2, ...kernelAxes] };
-    const sliding = { kind: "windows", size: kernel, strides: op.strides, dilation: op.dilation } as const;
-    const patches = windows(e, x, sliding, inferTypes(sliding, [x])[0].shape, order);
-    patches.place();
+    const patches = patchesOf(
+      e,
+      x,
+      { kind: "windows", size: kernel, strides: op.strides, dilation: op.dilation },
+      wide,
+    );
     return asDot(patches, w, [1, 0], [[2, 2], ...kernelAxes.map((axis, i) => [axis, 3 + i] as const)]);
   }
   const taps = kernel.map((size, i) => ({ size, stride: op.strides[i], dilation: op.dilation[i] }));

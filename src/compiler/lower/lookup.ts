@@ -1,9 +1,12 @@
 // Gather and scatter, planned over [batch, rows, lookups, columns]. Exchanges never depend on data:
 // the indices are multicast, and each tile acts on those that name its own rows.
+
 import { bytesOf } from "../../base/dtype.js";
-import { ceilDiv, product, type Shape, type TensorType } from "../../base/shape.js";
+import { ceilDiv, product, roundUp, type Shape, type TensorType } from "../../base/shape.js";
 import { exchangeCycles } from "../../estimate/exchange-cost.js";
+import { LAUNCH_CYCLES } from "../../estimate/vertex-cost.js";
 import type { OpOf } from "../../graph/graph.js";
+import { WORKERS } from "../../program/target.js";
 import type { Block } from "../../vertex/kinds/bound.js";
 import { gatherVertex, type LookupSizes, scatterVertex } from "../../vertex/kinds/lookup.js";
 import { cheapestCut } from "../layout/cuts.js";
@@ -21,7 +24,7 @@ import { rowMajor } from "../layout/order.js";
 import type { Emitter } from "./emitter.js";
 import { lowerFused, mapped } from "./nest.js";
 import { deliver, sourceExtents } from "./relayout.js";
-import { perWord, restingLayout } from "./spread.js";
+import { restingLayout, rowMultiple } from "./spread.js";
 import { type Formula, leaf, mapTerm, reduceTerm } from "./terms.js";
 import { placedValue, splat, type Value, wholeVariable } from "./value.js";
 import { reshape } from "./views.js";
@@ -34,7 +37,7 @@ const ITEMS = [BATCH, LOOKUPS, COLUMNS];
 const LOOKUP_CYCLES = 14;
 const ELEMENT_CYCLES = 3;
 const RUN_CYCLES = 3;
-const LAUNCH_CYCLES = 280;
+
 /** A byte of a table that stays on a tile for good counts as this many cycles, so that tables spread out. */
 const RESIDENT_CYCLES_PER_BYTE = 1 / 16;
 
@@ -83,7 +86,12 @@ function gridOf(e: Emitter, { shape, table }: Lookup, combined: number, cutsLook
     const tableCycles =
       batch * rows * (stays ? columns * bytes * RESIDENT_CYCLES_PER_BYTE : columns * words + runs);
     const [lookupCycles, written] = [
-      batch * lookups * (LOOKUP_CYCLES + columns * ELEMENT_CYCLES + runs),
+      combined === ROWS
+        ? batch * lookups * (LOOKUP_CYCLES + columns * ELEMENT_CYCLES + runs)
+        : // Each worker goes through every lookup for each vector of its own columns.
+          lookups *
+          (roundUp(batch * ceilDiv(columns * bytes, 8), WORKERS) * LOOKUP_CYCLES +
+            batch * (columns * words + runs)),
       combined === ROWS ? lookups : rows,
     ];
     const parts = ceilDiv(shape[combined], combined === ROWS ? rows : lookups);
@@ -95,9 +103,7 @@ function gridOf(e: Emitter, { shape, table }: Lookup, combined: number, cutsLook
   );
   // Workers write different rows, so rows are whole words.
   const columns =
-    shape[COLUMNS] === 1 && combined === ROWS
-      ? 1
-      : ceilDiv(extents[COLUMNS], perWord(table.dtype)) * perWord(table.dtype);
+    shape[COLUMNS] === 1 && combined === ROWS ? 1 : roundUp(extents[COLUMNS], rowMultiple(table.dtype));
   const geometry = geometryOf(shape, extents, rowMajor(4), extents.with(COLUMNS, columns));
   const parts = partsOf(geometry);
   const count = product(parts);
@@ -193,13 +199,8 @@ export function lowerScatter(
 ): Value {
   if (table.size === 0 || indices.size === 0) return table;
   const lookup = flattened(e, batchRank, table, indices);
-  // Sums in f16 would round differently if they were regrouped.
-  const grid = gridOf(
-    e,
-    lookup,
-    LOOKUPS,
-    fn !== "set" && table.dtype !== "f16" && lookup.shape[LOOKUPS] > 4 * lookup.shape[ROWS],
-  );
+
+  const grid = gridOf(e, lookup, LOOKUPS, fn !== "set" && lookup.shape[LOOKUPS] > 4 * lookup.shape[ROWS]);
   const layout = partialLayout(grid, LOOKUPS);
   const whole = layout.shape[LOOKUPS] === 1;
   const old = whole ? received(e, lookup.table, grid, TABLE) : undefined;

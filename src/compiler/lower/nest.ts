@@ -17,7 +17,7 @@ import { type Order, unitReshape } from "../layout/order.js";
 import type { Emitter } from "./emitter.js";
 import { wideType } from "./on-tile.js";
 import { grainOf, sourceFor } from "./operands.js";
-import { canLead, chooseSpace, readingOf, resultLayout } from "./space.js";
+import { canLead, chooseSpace, readingOf, resultLayout, sharesFor } from "./space.js";
 import {
   type Formula,
   leaf,
@@ -107,8 +107,9 @@ export function runNest(
   space: Layout,
   formulas: readonly Formula[],
   axes: readonly number[] = [],
+  shares?: number,
 ): Placed[] {
-  const layout = resultLayout(space, axes);
+  const layout = resultLayout(space, axes, shares);
   const found = reductionIn(formulas);
   const inside = new Set(found ? leavesOf(found.args) : []);
   const outside = new Map<Value, Value>();
@@ -133,6 +134,7 @@ export function runNest(
     nestVertex({
       loops: counts,
       sources,
+      shares,
       outputs: outputs.map((term, i) => ({ term, block: e.blocks(variables[i]) })),
     }),
   );
@@ -172,13 +174,14 @@ function runFused(e: Emitter, fused: Fused, wish?: Layout, order?: Order): Place
     wish: goal && usable ? renameLayout(goal, names) : undefined,
   });
   over.onSpace?.(space);
-  if (axes.every((axis) => partsOf(space)[axis] === 1))
+  const shares = sharesFor(space, axes);
+  if (!shares && axes.every((axis) => partsOf(space)[axis] === 1))
     return runNest(e, space, outputs, axes).map((placed) =>
       reshape(e, placedValue(placed), fused.shape).place(),
     );
   // Partial results are kept in 32 bits, so that staging rounds no more than one pass would.
   const wide = reduction.dtype === "bool" ? "bool" : wideType(reduction.dtype);
-  const partials = placedValue(runNest(e, space, [{ ...reduction, dtype: wide }], axes)[0]);
+  const partials = placedValue(runNest(e, space, [{ ...reduction, dtype: wide }], axes, shares)[0]);
   const rest = reduceTerm(reduction.fn, leaf(partials), reduction.dtype);
   return runFused(
     e,
@@ -210,7 +213,7 @@ function absorbing(e: Emitter, fused: Fused): [Fused, number] {
     const [term] = deferred.over
       ? [deferred.term]
       : substitute([deferred.term], (each) =>
-          each.kind === "leaf" ? leaf(reshape(e, each.leaf, value.shape)) : undefined,
+          each.kind === "leaf" ? { ...each, leaf: reshape(e, each.leaf, value.shape) } : undefined,
         );
     inlined.set(value, term);
   }
@@ -231,6 +234,7 @@ function absorbing(e: Emitter, fused: Fused): [Fused, number] {
  * for a consumer to say where, and a reduction also waits for a consumer to join it.
  */
 export function lowerFused(e: Emitter, given: Fused): Value[] {
+  if (given.outputs.every((term) => term.kind === "leaf")) return given.outputs.map((term) => term.leaf);
   const [fused, op] = absorbing(e, given);
   const { shape, outputs, over } = fused;
   const types = outputs.map(({ dtype }) => ({ dtype, shape }));
@@ -266,7 +270,7 @@ function isCompact(value: Value, shape: Shape): boolean {
 }
 
 export function mapped(e: Emitter, shape: Shape, term: Formula): Value {
-  return term.kind === "leaf" ? term.leaf : lowerFused(e, { shape, outputs: [term] })[0];
+  return lowerFused(e, { shape, outputs: [term] })[0];
 }
 
 /** A value that reads `base` through overlapping windows. Copied out, it takes `order`. */

@@ -20,7 +20,7 @@ import type { Emitter } from "./emitter.js";
 import { fetched } from "./links.js";
 import { deliver, readableOrder } from "./relayout.js";
 import { type Reading, reachOf, readingOf } from "./space.js";
-import { perWord, restingLayout } from "./spread.js";
+import { restingLayout, rowMultiple } from "./spread.js";
 import type { Use, Value } from "./value.js";
 
 function indexSource({ pieces: [piece] }: View, space: Layout, loops: readonly Dim[]): Source {
@@ -97,7 +97,7 @@ export function sourceFor(e: Emitter, value: Value, space: Layout, loops: readon
       shape,
       extents,
       order,
-      paddedRows(room, order, base.placed ? perWord(base.dtype) : 1),
+      paddedRows(room, order, base.placed ? rowMultiple(base.dtype) : 1),
     );
     return operandOf(
       space,

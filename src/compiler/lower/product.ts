@@ -148,7 +148,8 @@ function onMatrixUnit(e: Emitter, job: Product, problem: Problem, plan: Plan): V
   const term = cast(leaf(result), problem.input);
   if (term.kind === "leaf") return result;
   return pending(e, { dtype: problem.input, shape }, false, () => mapped(e, shape, term).place(), {
-    deferred: { term, op: e.site.op },
+    // A consumer that joins in reads the partials as they are, and rounds once, at its end.
+    deferred: { term: { kind: "leaf", dtype: problem.input, leaf: result }, op: e.site.op },
   });
 }
 

@@ -2,10 +2,14 @@
 //
 // An exchange moves whole words, and its code grows with its contiguous runs. So where the orders
 // differ, a vertex rearranges each block first, afterwards, or halfway between two exchanges.
+
+import { bytesOf } from "../../base/dtype.js";
 import { product, roundUp, type Shape } from "../../base/shape.js";
+import { LAUNCH_CYCLES } from "../../estimate/vertex-cost.js";
 import type { VariableId } from "../../program/program.js";
-import type { Block } from "../../vertex/kinds/bound.js";
+import type { Access, Block } from "../../vertex/kinds/bound.js";
 import {
+  type Dim,
   geometryOf,
   isPadded,
   type Layout,
@@ -22,8 +26,11 @@ import type { Emitter } from "./emitter.js";
 import { fetched } from "./links.js";
 import { plainCopy, stridedCopy, wideType } from "./on-tile.js";
 import { type Route, routeOf } from "./route.js";
-import { cutRules, perWord, spreadLayout } from "./spread.js";
+import { cutRules, rowMultiple, spreadLayout } from "./spread.js";
 import { type Placed, wholeVariable } from "./value.js";
+
+/** What entering a loop costs. */
+const ROW_CYCLES = 6;
 
 /** Blocks that hold `view` as `layout` says, moved only if need be. Padding along `zeroAxes` is zero. */
 export function deliver(e: Emitter, source: View, layout: Layout, zeroAxes: readonly number[] = []): Block {
@@ -59,15 +66,11 @@ export function copyTo(
   if (zeroAxes.length && !Object.is(view.fill, 0) && hasHoles(view))
     view = relaid(e, view, spreadLayout(e, view, { order: layout.order })).view;
   const plain = !layout.partOf && !layout.halos && !zeroAxes.length;
-  const direct = (plain && localCopy(e, view, layout)) || routeOf(e, view, layout, zeroAxes);
-  let best = direct;
-  if (!direct?.tidy) {
-    const ways = [arrangeFirst, ...(plain ? [arrangeLast] : []), arrangeBetween];
-    for (const way of ways) {
-      const route = way(e, view, layout, zeroAxes);
-      if (route && (!best || route.runs * 2 < best.runs)) best = route;
-      if (best?.tidy) break;
-    }
+  const local = plain ? localCopy(e, view, layout) : undefined;
+  let best = local ?? routeOf(e, view, layout, zeroAxes);
+  for (const way of best?.tidy ? [] : [arrangeFirst, ...(plain ? [arrangeLast] : []), arrangeBetween]) {
+    const route = way(e, view, layout, zeroAxes);
+    if (route && (!best || route.price < best.price)) best = route;
   }
   if (!best) return copyWidened(e, view, layout, zeroAxes, into);
   const variable = into ?? e.variable(view.dtype, layout);
@@ -84,9 +87,17 @@ function rearranging(e: Emitter, emit: () => void): void {
 function localCopy(e: Emitter, view: View, layout: Layout): Route | undefined {
   const loops = refine(layout.dims, [view.order.grain]);
   const access = localAccess(e.variables, view, layout, loops);
-  return (
-    access && { runs: 0, tidy: true, emit: (to) => rearranging(e, () => stridedCopy(e, access, to, loops)) }
-  );
+  return access && arranging(e, access, loops);
+}
+
+/** Vectors need rows that are contiguous on both sides. Otherwise each element is loaded, and may be stored, by itself. */
+function arranging(e: Emitter, from: Access, loops: readonly Dim[]): Route {
+  const row = loops.at(-1)?.size ?? 1;
+  const bytes = bytesOf(from.dtype);
+  const vectors = bytes > 1 && (row * bytes) % 8 === 0;
+  const each = vectors ? (from.strides.at(-1) === 1 ? bytes / 4 : 1.5) : bytes < 4 ? 8 : 2;
+  const price = LAUNCH_CYCLES + product(loops.map(({ size }) => size)) * (each + ROW_CYCLES / row);
+  return { price, tidy: true, emit: (to) => rearranging(e, () => stridedCopy(e, from, to, loops)) };
 }
 
 /** Goes by way of a variable in `middle`, which `first` writes. */
@@ -102,7 +113,7 @@ function via(
   const last = second(wholeVariable(e, variable, middle).view);
   if (!last) return undefined;
   return {
-    runs: first.runs + last.runs,
+    price: first.price + last.price,
     tidy: first.tidy && last.tidy,
     emit(to) {
       first.emit(variable);
@@ -124,7 +135,7 @@ function reordered(layout: Layout, order: Order, source: View): Layout {
   const fitted = cutAcross ? readableOrder(order, extents) : fittedTo(order, extents);
   return {
     ...layout,
-    ...geometryOf(layout.shape, extents, fitted, paddedRows(room, fitted, perWord(source.dtype))),
+    ...geometryOf(layout.shape, extents, fitted, paddedRows(room, fitted, rowMultiple(source.dtype))),
   };
 }
 
@@ -140,18 +151,13 @@ const arrangeLast: Way = (e, view, layout) => {
   const order = readableOrder(view.order, room);
   const before = {
     ...layout,
-    ...geometryOf(layout.shape, layout.extents, order, paddedRows(room, order, perWord(view.dtype))),
+    ...geometryOf(layout.shape, layout.extents, order, paddedRows(room, order, rowMultiple(view.dtype))),
   };
   const loops = refine(layout.dims, [order.grain]);
   const strides = loops.map(({ axis, unit }) => offsetAlong(before, axis, unit));
-  return via(e, view, routeOf(e, view, before), before, ({ pieces }) => ({
-    runs: 0,
-    tidy: true,
-    emit: (to) =>
-      rearranging(e, () =>
-        stridedCopy(e, { ...e.blocks(pieces[0].variable), offset: 0, strides }, to, loops),
-      ),
-  }));
+  return via(e, view, routeOf(e, view, before), before, ({ pieces }) =>
+    arranging(e, { ...e.blocks(pieces[0].variable), offset: 0, strides }, loops),
+  );
 };
 
 const arrangeBetween: Way = (e, view, layout, zeroAxes) => {

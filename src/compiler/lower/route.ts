@@ -1,6 +1,9 @@
 // One exchange from a view into a layout, sized up before it is chosen.
+
 import { bytesOf } from "../../base/dtype.js";
 import { product, sum } from "../../base/shape.js";
+import { exchangeCycles } from "../../estimate/exchange-cost.js";
+import { LAUNCH_CYCLES } from "../../estimate/vertex-cost.js";
 import type { VariableId } from "../../program/program.js";
 import { Copy, toWordEnd, wantsOf } from "../layout/boxes.js";
 import { isPadded, type Layout, partsOf } from "../layout/layout.js";
@@ -14,9 +17,13 @@ import { perWord } from "./spread.js";
 const FEW_RUNS = 48;
 const LONG_RUN_BYTES = 256;
 
+/** Exchange code takes memory for good. A run on the busiest tile is charged as this many cycles. */
+const RUN_CYCLES = 6;
+
 export interface Route {
-  readonly runs: number;
-  /** Its exchange code is too small for a rearrangement to be worth its cycles. */
+  /** Rough cycles, with a charge for code. */
+  readonly price: number;
+  /** Its exchange code is too small for a rearrangement to be worth looking for. */
   readonly tidy: boolean;
   emit(into: VariableId): void;
 }
@@ -69,14 +76,19 @@ export function routeOf(
     !holes && exact.elements < parts * layout.blockSize && !zeroAxes.some((axis) => isPadded(layout, axis));
   const repeated = mayRepeat ? sized(true) : undefined;
   const { copies, runs, elements } = repeated && repeated.runs <= 2 * exact.runs + 8 ? repeated : exact;
-  const senders = sum(
-    [...new Set(view.pieces.map(({ variable }) => variable))].map((id) => e.variables[id].parts),
-  );
+  const sources = [...new Set(view.pieces.map(({ variable }) => variable))].map((id) => e.variables[id]);
+  const senders = Math.min(e.site.tileCount, Math.max(1, sum(sources.map((variable) => variable.parts))));
+  const bytes = bytesOf(view.dtype);
+  const fills = elements < parts * layout.blockSize;
+  const busiest = exchangeCycles(e.target, (elements * bytes) / Math.min(parts, senders));
   return {
-    runs,
-    tidy: runs <= FEW_RUNS * parts + senders || elements * bytesOf(view.dtype) >= LONG_RUN_BYTES * runs,
+    price:
+      busiest +
+      (RUN_CYCLES * (runs / parts + runs / senders)) / 2 +
+      (fills ? LAUNCH_CYCLES + (layout.blockSize * bytes) / 8 : 0),
+    tidy: runs <= FEW_RUNS * parts + senders || elements * bytes >= LONG_RUN_BYTES * runs,
     emit(to) {
-      if (elements < parts * layout.blockSize) fill(e, to, holes ? view.fill : 0);
+      if (fills) fill(e, to, holes ? view.fill : 0);
       if (copies.length)
         e.exchange(copies.map((copy) => ({ from: copy.piece.variable, to, boxes: copy.boxes(e.boxTables) })));
     },

@@ -1,6 +1,8 @@
 // Running totals: each block totals itself, the totals are scanned, and each block starts from those before it.
+
 import { type Combiner, identityOf } from "../../base/scalar-ops.js";
 import { ceilDiv, product, type Shape } from "../../base/shape.js";
+import { WORKERS } from "../../program/target.js";
 import { scanVertex } from "../../vertex/kinds/scan.js";
 import { cheapestCut } from "../layout/cuts.js";
 import { roomOf } from "../layout/layout.js";
@@ -18,7 +20,6 @@ import { padAlong, reshape, sliceAlong } from "./views.js";
 // Rough cycles, which only rank cuts.
 const STEP_CYCLES = 24;
 const LEVEL_CYCLES = 2000;
-const WORKERS = 6;
 
 /** Along axis 1 of [batch, steps, columns], in 32 bits. */
 function scanWords(e: Emitter, x: Value, fn: Combiner): Value {

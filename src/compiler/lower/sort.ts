@@ -1,7 +1,9 @@
 // Sorting and top-k, by a fixed network: chunks are sorted where they lie, then merged in pairs.
+
 import { isFloat, RANGE } from "../../base/dtype.js";
 import { ceilDiv, product, range } from "../../base/shape.js";
 import type { OpOf } from "../../graph/graph.js";
+import { WORKERS } from "../../program/target.js";
 import type { Block } from "../../vertex/kinds/bound.js";
 import { mergeVertex, type Pair, sortVertex } from "../../vertex/kinds/sort.js";
 import { type Layout, originAlong } from "../layout/layout.js";
@@ -59,8 +61,8 @@ function stage(
 function sortPairs(e: Emitter, pair: Pair<Value>, keep: number): Pair<Value> {
   const [rows, size] = pair[0].shape;
   const { tileCount } = e.site;
-  // Each of a tile's six workers takes whole chunks.
-  const share = powerOfTwo((rows * size) / tileCount / 6);
+  // Each worker takes whole chunks.
+  const share = powerOfTwo((rows * size) / tileCount / WORKERS);
   const tournament = powerOfTwo(4 * keep) <= CHUNK.most && keep * 8 <= size;
   const length = Math.min(
     powerOfTwo(size),

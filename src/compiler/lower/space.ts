@@ -1,8 +1,10 @@
 // Chooses where a nest runs: the cut of its space, and the order of its results.
+
 import { bytesOf, type DType } from "../../base/dtype.js";
-import { ceilDiv, product, range, type Shape } from "../../base/shape.js";
+import { ceilDiv, product, range, roundUp, type Shape } from "../../base/shape.js";
 import { exchangeCycles } from "../../estimate/exchange-cost.js";
-import { panelOf } from "../../program/target.js";
+import { LAUNCH_CYCLES } from "../../estimate/vertex-cost.js";
+import { panelOf, WORKERS } from "../../program/target.js";
 import { cheapestCut, runsInto } from "../layout/cuts.js";
 import { geometryOf, type Layout, partsOf, refine, renameLayout, roomOf } from "../layout/layout.js";
 import { followView, localAccess } from "../layout/local.js";
@@ -13,11 +15,12 @@ import { sourceExtents } from "./relayout.js";
 import { cutRules, LEAST_BLOCK_BYTES, layoutOf, RUN_COST } from "./spread.js";
 import type { Use, Value } from "./value.js";
 
-/** A vertex's launch, and the rough cycles for each element of each operand. These only rank cuts. */
-const LAUNCH_CYCLES = 280;
+/** Rough cycles for each element of each operand, which only rank cuts. */
 const ELEMENT_CYCLES = 0.75;
 /** A leader is left behind if its blocks are this many times an even share, and have this many elements. */
 const CROWDED = { share: 4, elements: 4096 };
+
+const LEAST_CHANNELS = 8;
 
 /** A leaf as the tensor in memory that it reads, and how the space's axes index that. */
 export interface Reading {
@@ -159,8 +162,13 @@ function costOf(
       else if (distinct < blocks) moved += (reach * bytes) / 4;
     }
     const results = elements / terms;
+    const shared = isWorthSharing(results, terms);
     // Workers share out results, so a block with few of them leaves some idle.
-    const busy = terms > 1 ? Math.max(elements, terms * 6) : Math.max(elements, least);
+    const busy = shared
+      ? elements + LAUNCH_CYCLES
+      : terms > 1
+        ? terms * roundUp(results, WORKERS)
+        : Math.max(elements, least);
     const later = partials === 1 ? 0 : exchange + LAUNCH_CYCLES + 2 * Math.max(results, 3 * partials);
     const tidiness =
       RUN_COST * runsInto(extents, shape, order) * (terms > 1 ? 0 : 1) +
@@ -171,6 +179,18 @@ function costOf(
   };
 }
 
+/** Windows are best read with a channel innermost: that is the last long axis that they do not slide over. */
+function windowOrder(e: Emitter, shape: Shape, leaves: readonly Value[], dtype: DType): Order {
+  const sliding = leaves.map(readingOf).find(({ uses }) => uses.some((each) => each.length > 1));
+  const channel = sliding?.uses.findLast(
+    (each) => each.length === 1 && shape[each[0].axis] >= LEAST_CHANNELS,
+  )?.[0].axis;
+  const order = rowMajor(shape.length);
+  return channel === undefined
+    ? order
+    : fittedTo(regrained(e, { ...order, grain: { axis: channel, size: 16 } }, shape, dtype), shape);
+}
+
 /** The order of the largest leaf in memory, as an order of the space. */
 function naturalOrder(e: Emitter, { shape, leaves, dtype, wish }: SpaceProblem): Order {
   const readings = leaves
@@ -178,7 +198,8 @@ function naturalOrder(e: Emitter, { shape, leaves, dtype, wish }: SpaceProblem):
     .filter(({ base }) => base.placed?.view.pieces.length && !base.forms.index);
   const span = ({ uses }: Reading): number => product(uses.flat().map(({ axis }) => shape[axis]));
   const [largest] = readings.sort((a, b) => span(b) - span(a));
-  if (!largest || span(largest) * 4 < product(shape)) return wish?.order ?? rowMajor(shape.length);
+  if (!largest || span(largest) * 4 < product(shape))
+    return wish?.order ?? windowOrder(e, shape, leaves, dtype);
   const from = range(shape.length).map((axis) => largest.uses.findIndex((uses) => uses[0]?.axis === axis));
   const order = renameOrder(
     largest.base.place().view.order,
@@ -209,16 +230,34 @@ export function chooseSpace(e: Emitter, problem: SpaceProblem, inOrder?: Order):
   return layoutOf(e, { dtype, shape }, extents, order);
 }
 
-/** The layout of a nest's results: one for each block along a reduced axis. */
-export function resultLayout(space: Layout, reduced: readonly number[]): Layout {
+/** Workers share out results. With fewer results than workers and many terms, they share out the terms instead. */
+export function sharesFor(space: Layout, reduced: readonly number[]): number | undefined {
+  const room = roomOf(space);
+  const terms = product(reduced.map((axis) => room[axis]));
+  return isWorthSharing(product(room) / terms, terms) ? WORKERS : undefined;
+}
+
+function isWorthSharing(results: number, terms: number): boolean {
+  return results < WORKERS && terms * (WORKERS - results) * ELEMENT_CYCLES > 2 * LAUNCH_CYCLES;
+}
+
+/** The layout of a nest's results: along the reduced axes, one for each block and each of its `shares`. */
+export function resultLayout(space: Layout, reduced: readonly number[], shares = 1): Layout {
   const parts = partsOf(space);
   const kept = renameLayout(
     space,
     space.shape.map((_, axis) => (reduced.includes(axis) ? undefined : axis)),
   );
+  const shape = kept.shape.map((size, axis) => (reduced.includes(axis) ? parts[axis] : size));
+  const layout = { ...kept, shape, partStrides: space.partStrides };
+  if (shares === 1) return layout;
+  const [axis] = reduced;
   return {
-    ...kept,
-    shape: kept.shape.map((size, axis) => (reduced.includes(axis) ? parts[axis] : size)),
-    partStrides: space.partStrides,
+    ...layout,
+    shape: shape.with(axis, shape[axis] * shares),
+    extents: kept.extents.with(axis, shares),
+    order: { ...kept.order, axes: [axis, ...kept.order.axes.filter((other) => other !== axis)] },
+    dims: [{ axis, size: shares, unit: 1, stride: kept.blockSize }, ...kept.dims],
+    blockSize: shares * kept.blockSize,
   };
 }

@@ -11,10 +11,15 @@ export const LEAST_BLOCK_BYTES = 256;
 /** A contiguous run costs an instruction on each side, which is charged as this many elements. */
 export const RUN_COST = 3;
 /** Rows are cut in multiples of this, so that they are whole vectors and meet the matrix unit's grains. */
-const ROW_MULTIPLE = 8;
+const CUT_MULTIPLE = 8;
 
 export function perWord(dtype: DType): number {
   return 4 / bytesOf(dtype);
+}
+
+/** Rows of a narrow type are padded to this, so that they move in words and are computed in vectors. */
+export function rowMultiple(dtype: DType): number {
+  return bytesOf(dtype) < 4 ? 4 : 1;
 }
 
 /** Cuts respect the grain and the rows of each order. */
@@ -23,7 +28,7 @@ export function cutRules(shape: Shape, ...orders: Order[]): number[] {
   for (const order of orders) {
     const inner = innerAxis(order, shape);
     if (inner !== undefined)
-      rules[inner] = Math.max(rules[inner], order.grain?.axis === inner ? order.grain.size : ROW_MULTIPLE);
+      rules[inner] = Math.max(rules[inner], order.grain?.axis === inner ? order.grain.size : CUT_MULTIPLE);
   }
   return rules;
 }
@@ -36,7 +41,7 @@ export function layoutOf(
   order: Order,
   lasting = false,
 ): Layout {
-  const geometry = geometryOf(shape, extents, order, paddedRows(extents, order, perWord(dtype)));
+  const geometry = geometryOf(shape, extents, order, paddedRows(extents, order, rowMultiple(dtype)));
   const parts = partsOf(geometry);
   // Scalars meet on one tile, so that arithmetic on them needs no exchange.
   const tiles =

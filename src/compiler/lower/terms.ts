@@ -25,6 +25,12 @@ export function mapTerm(fn: ScalarOp, args: readonly Formula[], to?: DType): For
   const [first] = args;
   if (fn === "cast" && first.dtype === dtype) return first;
   if (fn === "select" && first.kind === "literal") return first.value ? args[1] : args[2];
+  // Every backward pass starts with a product by 1.
+  const one =
+    fn === "mul" || fn === "div"
+      ? args.findLastIndex((arg) => arg.kind === "literal" && arg.value === 1)
+      : -1;
+  if (one === 1 || (one === 0 && fn === "mul")) return args[1 - one];
   const known = args.flatMap((arg) => (arg.kind === "literal" ? [array([arg.value], [], arg.dtype)] : []));
   // The host has f16 infinities and the chip has none, so it leaves f16 arithmetic to the tiles.
   const foldable = known.length === args.length && fn !== "bitcast" && dtype !== "f16";

@@ -3,7 +3,7 @@ import { bytesOf } from "../../base/dtype.js";
 import { badInput } from "../../base/errors.js";
 import { product } from "../../base/shape.js";
 import { exchangeCycles } from "../../estimate/exchange-cost.js";
-import { matmulCycles } from "../../estimate/vertex-cost.js";
+import { LAUNCH_CYCLES, matmulCycles } from "../../estimate/vertex-cost.js";
 import { panelOf, type Target } from "../../program/target.js";
 import { type Cut, cutsOf, mostParts, worthwhile } from "./cuts.js";
 import { type Problem, ROLES, type Role } from "./problem.js";
@@ -19,9 +19,9 @@ export interface Plan {
 }
 
 // What the small vertices around the product cost, as the estimate would find.
-const LAUNCH_CYCLES = 270;
+
 const FILL_CYCLES_PER_BYTE = 1 / 8;
-const SUM_CYCLES_PER_ELEMENT = 0.6;
+const SUM_CYCLES = { f32: { term: 0.5, result: 3 }, f16: { term: 1, result: 2 } } as const;
 const CAST_CYCLES_PER_ELEMENT = 0.75;
 const TRANSPOSE_CYCLES_PER_ELEMENT = 3;
 /** Of plans this close, the one on fewer tiles wins: it needs less code and vertex state. */
@@ -100,9 +100,12 @@ export function planProduct(problem: Problem, target: Target, name: string): Pla
     if (filled) cycles += LAUNCH_CYCLES + filled * FILL_CYCLES_PER_BYTE;
     let summed = 0;
     if (k.parts > 1) {
-      summed = k.parts * Math.max(8, (1.05 * results) / tiles);
+      summed = k.parts * Math.max(16, (1.1 * results) / tiles);
       cycles +=
-        phase + (Math.max(summed, elements) * outBytes) / 4 + LAUNCH_CYCLES + summed * SUM_CYCLES_PER_ELEMENT;
+        phase +
+        (Math.max(summed, elements) * outBytes) / 4 +
+        LAUNCH_CYCLES +
+        summed * (SUM_CYCLES[partials].term + (k.parts > 15 ? SUM_CYCLES[partials].result : 0.5) / k.parts);
     } else if (partials !== input) cycles += LAUNCH_CYCLES + elements * CAST_CYCLES_PER_ELEMENT;
     if (problem.inner === (swapped ? "n" : "m"))
       cycles += LAUNCH_CYCLES + (TRANSPOSE_CYCLES_PER_ELEMENT * results) / Math.min(tiles, blocks);

@@ -1,7 +1,7 @@
 // Convolutions over any number of spatial axes, in PyTorch's layouts.
-import { range, type Shape, showShape, showType } from "../../base/shape.js";
+import { product, range, type Shape, showShape, showType } from "../../base/shape.js";
 import type { PlanOptions, Window } from "../../graph/graph.js";
-import { emit1, padBox, withShape } from "../primitives.js";
+import { emit1, padBox, withOrder, withShape } from "../primitives.js";
 import { checkCount, refuse } from "../scope.js";
 import { checkValue, describe, type Value } from "../value.js";
 import { add } from "./arithmetic.js";
@@ -103,6 +103,24 @@ function ungroup(y: Value, input: Value, bias: Value | undefined): Value {
 
 const NO_LEAD = [0, 0, 0];
 
+/**
+ * An axis that the kernel spans from end to end, as in a convolution over embeddings, joins the
+ * channels. Left as it is, its gradient would slide the whole kernel over little but padding.
+ */
+function slide(x: Value, w: Value, { strides, dilation }: Window, plan: PlanOptions): Value {
+  const spatial = range(strides.length, 3);
+  const spanned = spatial.filter((axis) => w.shape[axis] > 1 && w.shape[axis] === x.shape[axis]);
+  const order = [0, 1, 2, ...spanned, ...spatial.filter((axis) => !spanned.includes(axis))];
+  const folded = (value: Value): Value => {
+    const channels = product([2, ...spanned].map((axis) => value.shape[axis]));
+    return withShape(
+      withOrder(value, order),
+      value.shape.map((size, axis) => (axis === 2 ? channels : spanned.includes(axis) ? 1 : size)),
+    );
+  };
+  return emit1({ kind: "conv", strides, dilation }, spanned.length ? [folded(x), folded(w)] : [x, w], plan);
+}
+
 /** The weight is [out, in / groups, ...kernel]. */
 export const conv = tensorOp("conv", (input, weight: Value, options: ConvOptions = {}) => {
   const plan = planOf(options, CONV_OPTIONS);
@@ -113,7 +131,7 @@ export const conv = tensorOp("conv", (input, weight: Value, options: ConvOptions
       `the kernel covers ${showShape(reach.map((n) => n + 1))}, but the padded input is only ${showShape(space)}`,
     );
   const padded = padBox(x, [...NO_LEAD, ...before], [...NO_LEAD, ...after]);
-  return ungroup(emit1({ kind: "conv", strides, dilation }, [padded, w], plan), input, options.bias);
+  return ungroup(slide(padded, w, { strides, dilation }, plan), input, options.bias);
 });
 
 /** The weight is [in, out / groups, ...kernel]. */

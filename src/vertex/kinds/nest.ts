@@ -1,8 +1,10 @@
 // The general vertex: a fused expression over a nest of loops, some of which it may reduce.
 // Elementwise maths, reductions, pooling, depthwise convolution, fills and rearranging copies are
 // all this one kind, with different terms and strides.
+
 import { bytesOf, type DType, isFloat } from "../../base/dtype.js";
 import { type Combiner, identityOf, type ScalarOp } from "../../base/scalar-ops.js";
+import { ceilDiv, range, roundUp } from "../../base/shape.js";
 import { apply, constant, convert, int, plus, times } from "../build.js";
 import { computeType, type Expr } from "../ir.js";
 import {
@@ -37,6 +39,8 @@ export interface Nest<Leaf> {
   readonly loops: readonly NestLoop[];
   readonly sources: ReadonlyMap<Leaf, Source>;
   readonly outputs: readonly { readonly term: Term<Leaf>; readonly block: Block }[];
+  /** Reduces this many slices of the terms apart, so that workers have one each. Outputs get an outer loop over them. */
+  readonly shares?: number;
 }
 
 /** Every term once, each after its arguments. */
@@ -74,6 +78,9 @@ function joinLoops<Leaf>({ loops, sources }: Nest<Leaf>, reduced: boolean): Join
   return joined.length ? joined : [{ count: 1, at: -1 }];
 }
 
+/** A loop over a small window costs more to enter than to run, so it is written out. */
+const MOST_UNROLLED_TERMS = 15;
+
 /** Other numbers are fields, so that a mean over 768 elements and one over 1,024 share their code. */
 const PLAIN_LITERALS = [0, 1, -1, 2, 0.5, Infinity, -Infinity, Number.NaN];
 
@@ -81,6 +88,7 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
   const b = new Binder();
   const parallel = joinLoops(nest, false);
   const reduced = joinLoops(nest, true);
+  const share = nest.shares ? b.parallel(b.value("shares", nest.shares)) : undefined;
   const sizes = parallel.map(({ count }, i) => b.value(`size${i}`, count));
   const counters = sizes.map((size) => b.parallel(size));
   const dense = counters.reduce<Expr>((outer, counter, i) => plus(times(outer, sizes[i]), counter), int(0));
@@ -95,30 +103,37 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
     }
     return offset === 0;
   };
-  const along = (name: string, source: Affine, loops: Joined[], at: readonly Expr[]): Expr =>
-    plus(
-      ...loops.map((loop, i) => {
-        const stride = source.strides[loop.at] ?? 0;
-        // What the emitters must see, to use vectors, is spelt out; the rest stays out of the key.
-        const known = stride === 0 || (stride === 1 && i === loops.length - 1);
-        return times(at[i], known ? int(stride) : b.value(`${name}${i}`, stride));
-      }),
-    );
+  const stridesOf = (name: string, source: Affine, loops: Joined[]): Expr[] =>
+    loops.map((loop, i) => {
+      const stride = source.strides[loop.at] ?? 0;
+      // What the emitters must see, to use vectors, is spelt out; the rest stays out of the key.
+      const known = stride === 0 || (stride === 1 && i === loops.length - 1);
+      return known ? int(stride) : b.value(`${name}${i}`, stride);
+    });
+  const along = (at: readonly Expr[], strides: readonly Expr[]): Expr =>
+    plus(...strides.map((stride, i) => times(at[i], stride)));
   let leaves = 0;
-  const read = (source: Source, inner: readonly Expr[] | undefined): Expr => {
+  /** A leaf has one edge and one set of fields, however often it is read. */
+  const reader = (source: Source, reducing: boolean): ((inner: readonly Expr[]) => Expr) => {
     const name = `${source.block ? "in" : "index"}${leaves++}`;
     const aligned = isDense(source);
+    const offset = aligned || source.offset === 0 ? int(0) : b.value(`${name}Offset`, source.offset);
     const start = aligned
       ? dense
-      : plus(
-          source.offset === 0 ? int(0) : b.value(`${name}Offset`, source.offset),
-          along(`${name}Stride`, source, parallel, counters),
-        );
-    const index = inner ? plus(along(`${name}Step`, source, reduced, inner), start) : start;
-    if (!source.block) return index;
-    const edge = b.operand(name, source.block, "in");
-    if (aligned && !inner) overwritable.push(edge);
-    return b.load(edge, index);
+      : plus(offset, along(counters, stridesOf(`${name}Stride`, source, parallel)));
+    const steps = reducing ? stridesOf(`${name}Step`, source, reduced) : [];
+    const edge = source.block && b.operand(name, source.block, "in");
+    if (edge !== undefined && aligned && !reducing) overwritable.push(edge);
+    return (inner) => {
+      const index = plus(along(inner, steps), start);
+      return edge === undefined ? index : b.load(edge, index);
+    };
+  };
+  const readers = new Map<Leaf, ReturnType<typeof reader>>();
+  const read = (leaf: Leaf, inner: readonly Expr[] | undefined): Expr => {
+    const known = readers.get(leaf) ?? reader(nest.sources.get(leaf) as Source, inner !== undefined);
+    readers.set(leaf, known);
+    return known(inner ?? []);
   };
 
   const evaluator = (inner?: readonly Expr[]): ((term: Term<Leaf>) => Expr) => {
@@ -132,7 +147,7 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
       const type = computeType(term.dtype);
       switch (term.kind) {
         case "leaf":
-          return b.let(read(nest.sources.get(term.leaf) as Source, inner));
+          return b.let(read(term.leaf, inner));
         case "literal":
           return type !== "f32" || PLAIN_LITERALS.includes(term.value)
             ? constant(type, term.value)
@@ -142,20 +157,57 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
           return b.let(mapExpr(term.fn, term.args.map(evaluate), term.args[0].dtype, term.dtype, onlyStored));
         }
         case "reduce": {
-          const total = b.let(constant(type, identityOf(term.fn, term.dtype)));
-          const counts = reduced.map(({ count }, i) => b.value(`terms${i}`, count));
-          b.reduce(total, term.fn, counts, (at) => evaluator(at)(term.args[0]));
-          return wrapTo(term.dtype, total);
+          return wrapTo(term.dtype, reduction(term));
         }
       }
     };
     return evaluate;
   };
 
+  const reduction = ({ fn, dtype, args: [each] }: Extract<Term<Leaf>, { kind: "reduce" }>): Expr => {
+    const { count: short } = reduced[reduced.length - 1];
+    const unrolled =
+      !share && typeof short === "number" && short * termsIn([each]).length <= MOST_UNROLLED_TERMS
+        ? short
+        : 0;
+    const termAt = (at: readonly Expr[]): Expr =>
+      unrolled
+        ? range(unrolled)
+            .map((i) => evaluator([...at, int(i)])(each))
+            .reduce((a, c) => b.let(apply(fn, a, c)))
+        : evaluator(at)(each);
+    const counts = reduced
+      .slice(0, unrolled ? -1 : undefined)
+      .map(({ count }, i) => b.value(`terms${i}`, count));
+    const identity = constant(computeType(dtype), identityOf(fn, dtype));
+    // The greatest of NaNs is the identity, as it is after a loop.
+    if (!counts.length) return fn === "min" || fn === "max" ? apply(fn, identity, termAt([])) : termAt([]);
+    const total = b.let(identity);
+    let first = int(0);
+    if (share) {
+      const slice = b.value(
+        "slice",
+        roundUp(
+          ceilDiv(sizeOf(reduced.slice(0, 1)), nest.shares as number),
+          reduced.length === 1 ? VECTOR_BYTES / 2 : 1,
+        ),
+      );
+      first = times(share, slice);
+      counts[0] = apply("min", slice, apply("sub", counts[0], first));
+    }
+    b.reduce(total, fn, counts, (at) => termAt((at as Expr[]).with(0, plus(first, at[0]))));
+    return total;
+  };
+
   // Every load comes before the first store, so an output may take the place of an input.
   const values = nest.outputs.map(({ term }) => term).map(evaluator());
   for (const [i, { term, block }] of nest.outputs.entries()) {
-    b.store(b.operand(`out${i}`, block, "out"), dense, values[i], onlyMoves(term));
+    b.store(
+      b.operand(`out${i}`, block, "out"),
+      share ? plus(sizes.reduce(times, share), dense) : dense,
+      values[i],
+      onlyMoves(term),
+    );
   }
   const names = new Set(
     all.flatMap((term) =>
@@ -169,7 +221,11 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
 }
 
 function sizeOf(loops: readonly Joined[]): number {
-  return loops.reduce((total, { count }) => total * (typeof count === "number" ? count : count[0]), 1);
+  return loops.reduce(
+    (total, { count }) =>
+      total * (typeof count === "number" ? count : count.reduce((a, c) => Math.max(a, c))),
+    1,
+  );
 }
 
 /** Whether a term's value is always one that was loaded or written down, and so needs no rounding. */
