@@ -3,6 +3,7 @@ import type { Program } from "tilewright";
 import {
   type CompileOptions,
   compile,
+  customGradient,
   estimate,
   forLoop,
   type Graph,
@@ -42,12 +43,21 @@ function matrixStep(_: Report, program: Program): number {
   return steps.reduce((total, step) => total + stepCosts(tiled)(step).work, 0);
 }
 
+/** A loss whose gradient for `y` is `dy`, at no cost. */
+function seeded(y: Any, dy: Any): Any {
+  return customGradient(
+    [y],
+    (output) => output.sum(),
+    () => [dy],
+  );
+}
+
 /** A layer's three products and the step of its weights. The output's gradient is an input. */
 function training(x: ReturnType<typeof typeOf>, w: Any, layer: (x: Any) => Any): Workload {
   const { y } = trace({ x }, ({ x }) => ({ y: layer(x) })).outputs;
   const graph = trace({ x, dy: typeOf(x.dtype, ...y.shape) }, ({ x, dy }) => {
     const y = layer(x);
-    const [dx, dw] = grad(y.mul(dy).sum(), [x, w]);
+    const [dx, dw] = grad(seeded(y, dy), [x, w]);
     (w as nn.Parameter).assign(w.sub(dw.mul(0.01)));
     return { y, dx };
   });
@@ -129,7 +139,7 @@ const WORKLOADS: { [K in Kind]?: (figure: Figure<K>) => Workload } = {
     const { y } = trace({ x }, ({ x }) => ({ y: pool.forward(x) })).outputs;
     const graph = trace({ x, dy: typeOf(dtype, ...y.shape) }, ({ x, dy }) => {
       const y = pool.forward(x);
-      return { y, dx: grad(y.mul(dy).sum(), [x])[0] };
+      return { y, dx: grad(seeded(y, dy), [x])[0] };
     });
     return { graph };
   },

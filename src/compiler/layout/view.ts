@@ -216,3 +216,16 @@ export function windowsView(view: View, positions: Shape, size: Shape, { strides
     repeats: true,
   };
 }
+
+/** A padded view as its core and the `pad` that gives it back. Undefined if it has no border, or holes inside. */
+export function withoutBorder(view: View): { core: View; pad: OpOf<"pad"> } | undefined {
+  if (view.pieces.length !== 1 || !hasHoles(view)) return undefined;
+  const [{ axes }] = view.pieces;
+  const before = axes.map(([first]) => first.start);
+  const shape = axes.map(covered);
+  const core = mapAxes(view, shape, (spans, axis) => takeSpans(spans, before[axis], 1, shape[axis]));
+  const after = shape.map((size, axis) => view.shape[axis] - before[axis] - size);
+  return hasHoles(core)
+    ? undefined
+    : { core, pad: { kind: "pad", before, after, between: shape.map(() => 0), value: view.fill } };
+}

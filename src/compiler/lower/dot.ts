@@ -10,9 +10,9 @@ import type { Axes } from "../plan/problem.js";
 import type { Emitter } from "./emitter.js";
 import { windows } from "./nest.js";
 import { lowerProduct } from "./product.js";
-import { spreadLayout } from "./spread.js";
+import { rowMultiple, spreadLayout } from "./spread.js";
 import { placedValue, splat, type Value } from "./value.js";
-import { reshape, transpose, viewed } from "./views.js";
+import { padAlong, reshape, transpose, viewed } from "./views.js";
 
 /** `inner` is the axis of the result that its consumer wants innermost. */
 export interface Wishes {
@@ -142,7 +142,10 @@ function patchesOf(e: Emitter, x: Value, op: OpOf<"windows">, wide: boolean): Va
     );
     return placedValue({ view: windowsView(view, positions, op.size, op) });
   }
-  const patches = windows(e, x, op, shape, { axes: [1, 0, ...range(rank, 3), 2, ...range(rank, 3 + rank)] });
+  const [places, taps] = [range(rank, 3), range(rank, 3 + rank)];
+  const patches = windows(e, x, op, shape, {
+    axes: [1, 0, ...places, ...(wide ? [2, ...taps] : [...taps, 2])],
+  });
   patches.place();
   return patches;
 }
@@ -182,13 +185,16 @@ export function lowerConv(e: Emitter, op: OpOf<"conv">, x: Value, w: Value, wish
   const wide = product(kernel) > 4 * product(positions) && product(kernel) > 16;
   if (isFloat(x.dtype) && !depthwise && outChannels > 1 && (thin || wide)) {
     const kernelAxes = range(rank, 3 + rank);
+    // A narrow type's channels are padded to a whole vector, so that patches are copied and sent in words.
+    const extra = wide || channels === 1 ? 0 : roundUp(channels, rowMultiple(x.dtype)) - channels;
+    const [input, weights] = [x, w].map((value) => padAlong(e, value, 2, 0, extra, 0));
     const patches = patchesOf(
       e,
-      x,
+      input,
       { kind: "windows", size: kernel, strides: op.strides, dilation: op.dilation },
       wide,
     );
-    return asDot(patches, w, [1, 0], [[2, 2], ...kernelAxes.map((axis, i) => [axis, 3 + i] as const)]);
+    return asDot(patches, weights, [1, 0], [[2, 2], ...kernelAxes.map((axis, i) => [axis, 3 + i] as const)]);
   }
   const taps = kernel.map((size, i) => ({ size, stride: op.strides[i], dilation: op.dilation[i] }));
   const one = (size: number): Axes => ({ axes: [{ size }], grained: 0 });

@@ -43,6 +43,10 @@ export function lowerInput(e: Emitter, name: string, type: TensorType): Value {
 
 export function lowerOutput(e: Emitter, { name, mode }: OpOf<"output">, value: Value): void {
   if (value.size === 0) return;
+  if (e.options.syntheticData && name in e.graph.outputs) {
+    value.place();
+    return;
+  }
   const type = e.graph.outputs[name] ?? { dtype: value.dtype, shape: value.shape };
   stream(
     e,

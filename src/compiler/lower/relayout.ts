@@ -21,12 +21,12 @@ import {
 } from "../layout/layout.js";
 import { followView, localAccess, residentBlocks } from "../layout/local.js";
 import { fittedTo, type Order, withInner } from "../layout/order.js";
-import { hasHoles, type View } from "../layout/view.js";
+import { applyView, hasHoles, type View, withoutBorder } from "../layout/view.js";
 import type { Emitter } from "./emitter.js";
 import { fetched } from "./links.js";
 import { plainCopy, stridedCopy, wideType } from "./on-tile.js";
-import { type Route, routeOf } from "./route.js";
-import { cutRules, rowMultiple, spreadLayout } from "./spread.js";
+import { lengthened, type Route, routeOf } from "./route.js";
+import { cutRules, perWord, rowMultiple, spreadLayout } from "./spread.js";
 import { type Placed, wholeVariable } from "./value.js";
 
 /** What entering a loop costs. */
@@ -72,6 +72,7 @@ export function copyTo(
     const route = way(e, view, layout, zeroAxes);
     if (route && (!best || route.price < best.price)) best = route;
   }
+  if (!best && layout.partOf) best = alignedFirst(e, view, layout, zeroAxes);
   if (!best) return copyWidened(e, view, layout, zeroAxes, into);
   const variable = into ?? e.variable(view.dtype, layout);
   best.emit(variable);
@@ -139,12 +140,27 @@ function reordered(layout: Layout, order: Order, source: View): Layout {
   };
 }
 
-const arrangeFirst: Way = (e, view, layout, zeroAxes) => {
+/** A border stays out of a rearrangement, and is put back for the last exchange. */
+function ofCore(
+  middleFor: (e: Emitter, core: View, order: Order) => [Layout, Route | undefined] | undefined,
+): Way {
+  return (e, view, layout, zeroAxes) => {
+    const { core = view, pad } = withoutBorder(view) ?? {};
+    const [middle, first] = middleFor(e, core, layout.order) ?? [];
+    return (
+      middle &&
+      via(e, core, first, middle, (from) =>
+        routeOf(e, pad ? (applyView(from, pad, view.shape) as View) : from, layout, zeroAxes),
+      )
+    );
+  };
+}
+
+const arrangeFirst = ofCore((e, view, order) => {
   const followed = followView(e.variables, view, view.order);
-  if (!followed) return undefined;
-  const middle = reordered(followed, layout.order, view);
-  return via(e, view, localCopy(e, view, middle), middle, (from) => routeOf(e, from, layout, zeroAxes));
-};
+  const middle = followed && reordered(followed, order, view);
+  return middle && [middle, localCopy(e, view, middle)];
+});
 
 const arrangeLast: Way = (e, view, layout) => {
   const room = roomOf(layout);
@@ -160,12 +176,15 @@ const arrangeLast: Way = (e, view, layout) => {
   );
 };
 
-const arrangeBetween: Way = (e, view, layout, zeroAxes) => {
-  const rules = cutRules(view.shape, view.order, layout.order);
-  const cut = spreadLayout(e, view, { order: view.order, near: sourceExtents(view), rules });
-  const middle = reordered(cut, layout.order, view);
-  return via(e, view, arrangeLast(e, view, middle, []), middle, (from) => routeOf(e, from, layout, zeroAxes));
-};
+const arrangeBetween = ofCore((e, view, order) => {
+  const rules = cutRules(view.shape, view.order, order);
+  const middle = reordered(
+    spreadLayout(e, view, { order: view.order, near: sourceExtents(view), rules }),
+    order,
+    view,
+  );
+  return [middle, arrangeLast(e, view, middle, [])];
+});
 
 /** Along each axis, how many indices in a row lie in one block. */
 export function sourceExtents({ pieces, shape }: View): Shape {
@@ -175,6 +194,18 @@ export function sourceExtents({ pieces, shape }: View): Shape {
     return next ? next.start - spans[0].start : shape[axis];
   });
 }
+
+/** Before a multicast, so that only a tile's own share goes the slow way. Rows are padded with zeros to whole words. */
+const alignedFirst: Way = (e, view, layout, zeroAxes) => {
+  const axis = layout.dims.at(-1)?.axis;
+  if (axis === undefined || (hasHoles(view) && !Object.is(view.fill, 0))) return undefined;
+  const shape = view.shape.with(axis, roundUp(view.shape[axis], perWord(view.dtype)));
+  const padded = { ...view, shape, fill: 0 };
+  const longer = lengthened(layout, shape);
+  const middle = spreadLayout(e, padded, { order: layout.order, near: layout.extents });
+  const first: Route = { price: 0, tidy: true, emit: (to) => void copyTo(e, padded, middle, [], to) };
+  return longer && via(e, padded, first, middle, (from) => routeOf(e, from, longer, zeroAxes));
+};
 
 /** Elements of under 32 bits that do not move in whole words travel as words of their own. */
 function copyWidened(

@@ -1,7 +1,7 @@
 // One exchange from a view into a layout, sized up before it is chosen.
 
 import { bytesOf } from "../../base/dtype.js";
-import { product, sum } from "../../base/shape.js";
+import { product, type Shape, sameShape, sum } from "../../base/shape.js";
 import { exchangeCycles } from "../../estimate/exchange-cost.js";
 import { LAUNCH_CYCLES } from "../../estimate/vertex-cost.js";
 import type { VariableId } from "../../program/program.js";
@@ -28,6 +28,16 @@ export interface Route {
   emit(into: VariableId): void;
 }
 
+/** The same blocks for a shape that reaches into their padding, if it needs no more of them. */
+export function lengthened(layout: Layout, shape: Shape): Layout | undefined {
+  const parts = partsOf(layout);
+  const extents = layout.extents.map((extent, axis) =>
+    parts[axis] === 1 && shape[axis] > layout.shape[axis] ? shape[axis] : extent,
+  );
+  const longer = { ...layout, shape, extents };
+  return sameShape(partsOf(longer), parts) ? longer : undefined;
+}
+
 /** A row of odd length takes the rest of its last word along, into the destination's padding. */
 function toWholeWords(e: Emitter, view: View, layout: Layout, zeroAxes: readonly number[]): [View, Layout] {
   const words = perWord(view.dtype);
@@ -39,13 +49,8 @@ function toWholeWords(e: Emitter, view: View, layout: Layout, zeroAxes: readonly
     return [view, layout];
   const spans = toWordEnd(piece.axes[axis], words);
   const shape = view.shape.with(axis, covered(spans));
-  const uncut = partsOf(layout)[axis] === 1;
-  const longer = {
-    ...layout,
-    shape,
-    extents: uncut ? layout.extents.with(axis, shape[axis]) : layout.extents,
-  };
-  if (partsOf(longer)[axis] !== partsOf(layout)[axis]) return [view, layout];
+  const longer = lengthened(layout, shape);
+  if (!longer) return [view, layout];
   return [{ ...view, shape, pieces: [{ ...piece, axes: piece.axes.with(axis, spans) }] }, longer];
 }
 

@@ -16,7 +16,7 @@ import { applyView, concatViews, hasHoles, reshapeView, type View, type ViewOp }
 import type { Emitter } from "./emitter.js";
 import { relaid, sourceExtents } from "./relayout.js";
 import { cutRules, spreadLayout } from "./spread.js";
-import { type Forms, type Placed, pending, placedValue, splat, type Value } from "./value.js";
+import { type Forms, type Placed, pending, placedValue, splat, type Use, type Value } from "./value.js";
 
 /** Merging axes lists a span for each row. Past this many, it is cheaper to put the rows in order first. */
 const MOST_SPANS = 4096;
@@ -132,7 +132,7 @@ function isAffine(view: View | undefined): view is View {
 }
 
 function formsAfter(base: Value, op: ViewOp, shape: Shape): Forms {
-  const { index, deferred } = base.forms;
+  const { index, indexed, deferred } = base.forms;
   const indices = index && applyView(index, op, shape);
   if (isAffine(indices)) return { index: indices };
   if (op.kind === "broadcast")
@@ -142,6 +142,17 @@ function formsAfter(base: Value, op: ViewOp, shape: Shape): Forms {
         uses: shape.map((size, axis) => (size === base.shape[axis] ? [{ axis, step: 1 }] : [])),
       },
     };
+  // A broadcast stays one when its axes are renamed, or each of its elements would be sent by itself.
+  const names =
+    indexed &&
+    !base.placed &&
+    indexed.uses.every(({ length }) => length < 2) &&
+    renaming(op, base.shape, shape);
+  if (names) {
+    const moved = (use: Use): Use[] =>
+      names.includes(use.axis) ? [{ ...use, axis: names.indexOf(use.axis) }] : [];
+    return { indexed: { base: indexed.base, uses: indexed.uses.map((each) => each.flatMap(moved)) } };
+  }
   return deferred && !base.placed && op.kind === "reshape" && unitReshape(base.shape, shape)
     ? { deferred }
     : {};
