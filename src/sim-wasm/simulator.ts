@@ -139,9 +139,9 @@ export async function openSimulator(
   const workers = new Workers(threads - 1);
   try {
     const kernels: WebAssembly.Module[] = [];
-    for (const type of plan.kernels) {
+    for (const kernel of plan.kernels) {
       await pace({ phase: "build kernels", done: kernels.length, total: plan.kernels.length });
-      kernels.push(await compileKernel(type, checked));
+      kernels.push(await compileKernel(kernel, checked));
     }
     runtime ??= await WebAssembly.compile(await readRuntime());
     const { entries, prepare, homes, sites } = plan;

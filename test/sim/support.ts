@@ -10,7 +10,10 @@ export const MODES = [
   { threads: 3, leastSharedNs: 0 },
   { threads: 2, checked: true, leastSharedNs: 0 },
 ];
-export const ONE_THREAD = [{ threads: 1 }, { threads: 1, checked: true }];
+export const ONE_THREAD = [
+  { threads: 1, leastSharedNs: 0 },
+  { threads: 1, checked: true },
+];
 
 export const flat = (dtype, values) => new HostArray(dtype, [values.length], STORAGE[dtype].from(values));
 

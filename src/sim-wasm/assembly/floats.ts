@@ -32,16 +32,17 @@ export function narrow(value: v128): v128 {
 /** Rounds as the chip does, which takes an infinity to NaN. The sign of a zero is lost. */
 @inline
 export function roundHalf(value: v128): v128 {
-  const clamped = f32x4.pmax(f32x4.splat(-65504), f32x4.pmin(f32x4.splat(65504), value));
+  const exponent = i32x4.max_s(v128.and(value, i32x4.splat(0x7f800000)), i32x4.splat(113 << 23));
   // Half as much again keeps the sum in one binade for either sign.
-  const magic = v128.or(rounder(clamped), i32x4.splat(1 << 22));
-  return f32x4.add(f32x4.sub(f32x4.add(clamped, magic), magic), f32x4.sub(value, value));
+  const magic = f32x4.mul(exponent, f32x4.splat(1.5 * 8192));
+  const rounded = f32x4.sub(f32x4.add(value, magic), magic);
+  return f32x4.pmax(f32x4.pmin(rounded, f32x4.splat(65504)), f32x4.splat(-65504));
 }
 
 @inline
 export function flush(value: v128): v128 {
-  const tiny = i32x4.eq(v128.and(value, i32x4.splat(0x7f800000)), i32x4.splat(0));
-  return v128.andnot(value, i32x4.shr_u(tiny, 1));
+  const size = v128.and(value, i32x4.splat(0x7fffffff));
+  return v128.xor(value, v128.and(size, i32x4.lt_s(size, i32x4.splat(1 << 23))));
 }
 
 export function widenRun(from: usize, to: usize, count: u32): void {

@@ -12,7 +12,8 @@ export const PACK = 2;
 /** elements, (from, to) for each block. */
 export const WIDEN = 3;
 /**
- * batch, rows, inBatchStride, inGrain, outGroups, outGrain, 1 for f16 partials, K groups, inOffsets,
+ * batch, rows, inBatchStride, inGrain, outGroups, outGrain, 1 for f16 partials, K groups, rows to compute,
+ * inOffsets, (offset in the input, offset in the f32 totals) for each of those rows,
  * (in, packed weights, out) for each vertex.
  */
 export const MATMUL = 4;
@@ -45,5 +46,5 @@ export const FAULT_SCRATCH = 0x40;
 export const FAULT_WORDS = 7;
 /** The planner may use the scratch area from FREE_SCRATCH up to WRITERS_SCRATCH. */
 export const TOTALS_SCRATCH = 0x400;
-export const FREE_SCRATCH = 0x2400;
+export const FREE_SCRATCH = 0x140400;
 export const WRITERS_SCRATCH = 0x340000;

@@ -7,8 +7,10 @@ import { flush, narrowRun, roundHalf, widen } from "./floats";
 import { TOTALS_SCRATCH } from "./layout";
 import { resolve, scratch, word } from "./thread";
 
-/** 128 rows of 16 totals fill TOTALS_SCRATCH. */
+/** The totals of this many rows stay in the first-level cache. */
 const ROW_BLOCK: u32 = 128;
+/** The size of a row's entry in a record. */
+const ROW_BYTES: u32 = 8;
 
 // What to do with a K group's sums.
 const ADD: u32 = 1;
@@ -60,32 +62,39 @@ function addProduct(sum: v128, a: v128, b: v128): v128 {
 }
 
 @inline
-function settle(totals: usize, sum: v128, mode: u32): void {
-  if (mode & ADD) sum = f32x4.add(sum, v128.load(totals));
+function settled(sum: v128, total: v128, mode: u32): v128 {
+  if (mode & ADD) sum = f32x4.add(sum, total);
   if (mode & ROUND) sum = roundHalf(sum);
   // Adding zero gives a sum of negative zeros the sign that it would have had by starting from zero.
-  if (mode & FLUSH) sum = flush(f32x4.add(sum, f32x4.splat(0)));
-  v128.store(totals, sum);
+  return mode & FLUSH ? flush(f32x4.add(sum, f32x4.splat(0))) : sum;
 }
 
-/** Eight vectors of sums, which lie side by side in the totals. */
+/** Columns 0 to 7 of a row of totals. */
 @inline
-function settleEight(at: usize, mode: u32, a: v128, b: v128, c: v128, d: v128, e: v128, f: v128, g: v128, h: v128): void {
-  settle(at, a, mode);
-  settle(at + 16, b, mode);
-  settle(at + 32, c, mode);
-  settle(at + 48, d, mode);
-  settle(at + 64, e, mode);
-  settle(at + 80, f, mode);
-  settle(at + 96, g, mode);
-  settle(at + 112, h, mode);
+function settleLow(totals: usize, mode: u32, a: v128, b: v128): void {
+  v128.store(totals, settled(a, mode & ADD ? v128.load(totals) : a, mode));
+  v128.store(totals, settled(b, mode & ADD ? v128.load(totals, 16) : b, mode), 16);
 }
 
-/** Two rows of 16 columns at a time. `pitch` is the bytes in a row of the input. */
-function wideRows(input: usize, end: usize, pitch: u32, panel: usize, totals: usize, mode: u32): void {
+/** Columns 8 to 15. */
+@inline
+function settleHigh(totals: usize, mode: u32, a: v128, b: v128): void {
+  v128.store(totals, settled(a, mode & ADD ? v128.load(totals, 32) : a, mode), 32);
+  v128.store(totals, settled(b, mode & ADD ? v128.load(totals, 48) : b, mode), 48);
+}
+
+// The loops over a K group are not unrolled, since V8 would then load everything first and spill it.
+// `list` to `end` hold the rows' entries, and `pitch` is the bytes in a row of the input.
+
+/** Two rows of 16 columns at a time. */
+@inline
+function wideRows(list: usize, end: usize, input: usize, pitch: u32, panel: usize, totals: usize, mode: u32): void {
+  const lastWeights = panel + ((pitch - 4) << 4);
   do {
-    let x = v128.load32_splat(input);
-    let y = v128.load32_splat(input + pitch);
+    let first = input + word(list, 0);
+    let second = input + word(list, 2);
+    let x = v128.load32_splat(first);
+    let y = v128.load32_splat(second);
     let w = v128.load(panel);
     let a = f32x4.mul(x, w);
     let e = f32x4.mul(y, w);
@@ -99,10 +108,9 @@ function wideRows(input: usize, end: usize, pitch: u32, panel: usize, totals: us
     let d = f32x4.mul(x, w);
     let h = f32x4.mul(y, w);
     let weights = panel;
-    const last = input + pitch - 4;
     do {
-      x = v128.load32_splat(input, 4);
-      y = v128.load32_splat(input + pitch, 4);
+      x = v128.load32_splat(first, 4);
+      y = v128.load32_splat(second, 4);
       w = v128.load(weights, 64);
       a = addProduct(a, x, w);
       e = addProduct(e, y, w);
@@ -116,118 +124,173 @@ function wideRows(input: usize, end: usize, pitch: u32, panel: usize, totals: us
       d = addProduct(d, x, w);
       h = addProduct(h, y, w);
       weights += 64;
-      input += 4;
-    } while (input !== last);
-    if (mode === ADD) settleEight(totals, ADD, a, b, c, d, e, f, g, h);
-    else settleEight(totals, mode, a, b, c, d, e, f, g, h);
-    input += pitch + 4;
-    totals += 128;
-  } while (input !== end);
+      first += 4;
+      second += 4;
+    } while (weights !== lastWeights);
+    first = totals + word(list, 1);
+    second = totals + word(list, 3);
+    settleLow(first, mode, a, b);
+    settleHigh(first, mode, c, d);
+    settleLow(second, mode, e, f);
+    settleHigh(second, mode, g, h);
+    list += 2 * ROW_BYTES;
+  } while (list !== end);
 }
 
 /** Four rows of 8 columns at a time. */
-function narrowRows(input: usize, end: usize, pitch: u32, panel: usize, totals: usize, mode: u32): void {
+@inline
+function narrowRows(list: usize, end: usize, input: usize, pitch: u32, panel: usize, totals: usize, mode: u32): void {
   do {
+    const first = input + word(list, 0);
+    const second = input + word(list, 2);
+    const third = input + word(list, 4);
+    const fourth = input + word(list, 6);
     let v = v128.load(panel);
     let w = v128.load(panel, 16);
-    let x = v128.load32_splat(input);
+    let x = v128.load32_splat(first);
     let a = f32x4.mul(x, v);
     let b = f32x4.mul(x, w);
-    x = v128.load32_splat(input + pitch);
+    x = v128.load32_splat(second);
     let c = f32x4.mul(x, v);
     let d = f32x4.mul(x, w);
-    x = v128.load32_splat(input + pitch * 2);
+    x = v128.load32_splat(third);
     let e = f32x4.mul(x, v);
     let f = f32x4.mul(x, w);
-    x = v128.load32_splat(input + pitch * 3);
+    x = v128.load32_splat(fourth);
     let g = f32x4.mul(x, v);
     let h = f32x4.mul(x, w);
-    let weights = panel;
-    const last = input + pitch - 4;
+    let at: u32 = 4;
     do {
-      v = v128.load(weights, 32);
-      w = v128.load(weights, 48);
-      x = v128.load32_splat(input, 4);
+      v = v128.load(panel + (at << 3));
+      w = v128.load(panel + (at << 3), 16);
+      x = v128.load32_splat(first + at);
       a = addProduct(a, x, v);
       b = addProduct(b, x, w);
-      x = v128.load32_splat(input + pitch, 4);
+      x = v128.load32_splat(second + at);
       c = addProduct(c, x, v);
       d = addProduct(d, x, w);
-      x = v128.load32_splat(input + pitch * 2, 4);
+      x = v128.load32_splat(third + at);
       e = addProduct(e, x, v);
       f = addProduct(f, x, w);
-      x = v128.load32_splat(input + pitch * 3, 4);
+      x = v128.load32_splat(fourth + at);
       g = addProduct(g, x, v);
       h = addProduct(h, x, w);
-      weights += 32;
-      input += 4;
-    } while (input !== last);
-    if (mode === ADD) settleEight(totals, ADD, a, b, c, d, e, f, g, h);
-    else settleEight(totals, mode, a, b, c, d, e, f, g, h);
-    input += pitch * 3 + 4;
-    totals += 128;
-  } while (input !== end);
+      at += 4;
+    } while (at !== pitch);
+    settleLow(totals + word(list, 1), mode, a, b);
+    settleLow(totals + word(list, 3), mode, c, d);
+    settleLow(totals + word(list, 5), mode, e, f);
+    settleLow(totals + word(list, 7), mode, g, h);
+    list += 4 * ROW_BYTES;
+  } while (list !== end);
 }
 
-/** One row of 8 columns, for the rows that are left over. */
+/** A row that is left over, of 16 columns if `wide` and otherwise 8. */
 @inline
-function oneRow(input: usize, pitch: u32, weights: usize, panelPitch: u32, totals: usize, mode: u32): void {
+function oneRow(input: usize, pitch: u32, weights: usize, totals: usize, mode: u32, wide: bool): void {
   let x = v128.load32_splat(input);
   let a = f32x4.mul(x, v128.load(weights));
   let b = f32x4.mul(x, v128.load(weights, 16));
-  for (let g: u32 = 4; g < pitch; g += 4) {
-    weights += panelPitch;
-    x = v128.load32_splat(input + g);
+  let c = wide ? f32x4.mul(x, v128.load(weights, 32)) : x;
+  let d = wide ? f32x4.mul(x, v128.load(weights, 48)) : x;
+  const last = input + pitch - 4;
+  do {
+    weights += wide ? 64 : 32;
+    x = v128.load32_splat(input, 4);
     a = addProduct(a, x, v128.load(weights));
     b = addProduct(b, x, v128.load(weights, 16));
-  }
-  settle(totals, a, mode);
-  settle(totals + 16, b, mode);
+    if (wide) {
+      c = addProduct(c, x, v128.load(weights, 32));
+      d = addProduct(d, x, v128.load(weights, 48));
+    }
+    input += 4;
+  } while (input !== last);
+  settleLow(totals, mode, a, b);
+  if (wide) settleHigh(totals, mode, c, d);
 }
 
 @inline
-function addGroup(input: usize, rows: u32, pitch: u32, panel: usize, panelPitch: u32, totals: usize, mode: u32): void {
-  let row = rows & (panelPitch === 64 ? ~1 : ~3);
-  if (row && panelPitch === 64) wideRows(input, input + row * pitch, pitch, panel, totals, mode);
-  else if (row) narrowRows(input, input + row * pitch, pitch, panel, totals, mode);
-  for (; row < rows; row++) {
-    for (let p: u32 = 0; p < panelPitch; p += 32) {
-      oneRow(input + row * pitch, pitch, panel + p, panelPitch, totals + row * panelPitch + p, mode);
-    }
+function addRows(list: usize, end: usize, input: usize, pitch: u32, panel: usize, totals: usize, wide: bool, mode: u32): void {
+  let rest = end - ((end - list) & ((wide ? 1 : 3) * ROW_BYTES));
+  if (rest !== list) {
+    if (wide) wideRows(list, rest, input, pitch, panel, totals, mode);
+    else narrowRows(list, rest, input, pitch, panel, totals, mode);
   }
+  for (; rest !== end; rest += ROW_BYTES) oneRow(input + word(rest, 0), pitch, panel, totals + word(rest, 1), mode, wide);
 }
 
-function multiply(shape: usize, input: usize, weights: usize, out: usize): void {
-  const rows = word(shape, 3);
-  const pitch = word(shape, 5) << 2;
-  const outGroups = word(shape, 6);
-  const outGrain = word(shape, 7);
-  const half = word(shape, 8) !== 0;
-  const groups = word(shape, 9);
-  const panelBytes = pitch * outGrain;
-  for (let batch = word(shape, 2); batch; batch--) {
-    for (let column: u32 = 0; column < outGroups; column++) {
-      for (let first: u32 = 0; first < rows; first += ROW_BLOCK) {
-        const count = min(ROW_BLOCK, rows - first);
-        const totals = half ? scratch + TOTALS_SCRATCH : out;
-        for (let group: u32 = 0; group < groups; group++) {
-          const mode = (group ? ADD : 0) | (half ? ROUND : group === groups - 1 ? FLUSH : 0);
-          const panel = weights + (group * outGroups + column) * panelBytes;
-          const start = input + (word(shape, 10 + group) << 2) + first * pitch;
-          addGroup(start, count, pitch, panel, outGrain << 2, totals, mode);
-        }
-        if (half) narrowRun(totals, out, count * outGrain);
-        out += (count * outGrain) << (half ? 1 : 2);
-      }
-    }
-    input += word(shape, 4) << 2;
-    weights += groups * outGroups * panelBytes;
-  }
+// Each mode has a function of its own, free of the others' tests and constants. They are exported only
+// to keep the optimiser from joining them up again.
+
+export function onlyGroup(list: usize, end: usize, input: usize, pitch: u32, panel: usize, totals: usize, wide: bool): void {
+  if (wide) addRows(list, end, input, pitch, panel, totals, true, FLUSH);
+  else addRows(list, end, input, pitch, panel, totals, false, FLUSH);
+}
+
+export function firstGroup(list: usize, end: usize, input: usize, pitch: u32, panel: usize, totals: usize, wide: bool): void {
+  if (wide) addRows(list, end, input, pitch, panel, totals, true, 0);
+  else addRows(list, end, input, pitch, panel, totals, false, 0);
+}
+
+export function middleGroup(list: usize, end: usize, input: usize, pitch: u32, panel: usize, totals: usize, wide: bool): void {
+  if (wide) addRows(list, end, input, pitch, panel, totals, true, ADD);
+  else addRows(list, end, input, pitch, panel, totals, false, ADD);
+}
+
+export function lastGroup(list: usize, end: usize, input: usize, pitch: u32, panel: usize, totals: usize, wide: bool): void {
+  if (wide) addRows(list, end, input, pitch, panel, totals, true, ADD | FLUSH);
+  else addRows(list, end, input, pitch, panel, totals, false, ADD | FLUSH);
+}
+
+export function firstHalfGroup(list: usize, end: usize, input: usize, pitch: u32, panel: usize, totals: usize, wide: bool): void {
+  if (wide) addRows(list, end, input, pitch, panel, totals, true, ROUND);
+  else addRows(list, end, input, pitch, panel, totals, false, ROUND);
+}
+
+export function laterHalfGroup(list: usize, end: usize, input: usize, pitch: u32, panel: usize, totals: usize, wide: bool): void {
+  if (wide) addRows(list, end, input, pitch, panel, totals, true, ADD | ROUND);
+  else addRows(list, end, input, pitch, panel, totals, false, ADD | ROUND);
 }
 
 export function matmul(record: usize): void {
-  for (let at = record + ((10 + word(record, 9)) << 2), end = record + word(record, 1); at < end; at += 12) {
-    multiply(record, resolve(word(at, 0)), resolve(word(at, 1)), resolve(word(at, 2)));
+  const pitch = word(record, 5) << 2;
+  const outGroups = word(record, 6);
+  const outGrain = word(record, 7);
+  const half = word(record, 8) !== 0;
+  const wide = outGrain === 16;
+  const groups = word(record, 9);
+  const panelBytes = pitch * outGrain;
+  const outputs = word(record, 3) * outGrain;
+  const list = record + ((11 + groups) << 2);
+  const listEnd = list + word(record, 10) * ROW_BYTES;
+  for (let vertex = listEnd, end = record + word(record, 1); vertex < end; vertex += 12) {
+    let input = resolve(word(vertex, 0));
+    let weights = resolve(word(vertex, 1));
+    let out = resolve(word(vertex, 2));
+    for (let batch = word(record, 2); batch; batch--) {
+      for (let column: u32 = 0; column < outGroups; column++) {
+        const totals = half ? scratch + TOTALS_SCRATCH : out;
+        for (let first = list; first < listEnd; first += ROW_BLOCK * ROW_BYTES) {
+          const last = min(first + ROW_BLOCK * ROW_BYTES, listEnd);
+          for (let group: u32 = 0; group < groups; group++) {
+            const panel = weights + (group * outGroups + column) * panelBytes;
+            const start = input + (word(record, 11 + group) << 2);
+            if (half) {
+              if (group) laterHalfGroup(first, last, start, pitch, panel, totals, wide);
+              else firstHalfGroup(first, last, start, pitch, panel, totals, wide);
+            } else if (group < groups - 1) {
+              if (group) middleGroup(first, last, start, pitch, panel, totals, wide);
+              else firstGroup(first, last, start, pitch, panel, totals, wide);
+            } else if (group) lastGroup(first, last, start, pitch, panel, totals, wide);
+            else onlyGroup(first, last, start, pitch, panel, totals, wide);
+          }
+        }
+        if (half) narrowRun(totals, out, outputs);
+        out += outputs << (half ? 1 : 2);
+      }
+      input += word(record, 4) << 2;
+      weights += groups * outGroups * panelBytes;
+    }
   }
 }
 
@@ -240,7 +303,7 @@ export function auditMatmul(shape: usize): void {
   const clean = readable(0);
   for (let q: u32 = 0; q < batch; q++) {
     for (let group: u32 = 0; group < groups; group++) {
-      const start = q * word(shape, 4) + word(shape, 10 + group);
+      const start = q * word(shape, 4) + word(shape, 11 + group);
       if (start + rows * inGrain > clean) checkRead(0, start, rows * inGrain);
     }
   }

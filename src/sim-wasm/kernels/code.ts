@@ -7,6 +7,8 @@ export interface Ref {
   readonly depth: number;
   /** Set for a constant: an i32, or the f32 in every lane. */
   readonly literal?: number;
+  /** Set for floats none of which can be NaN. */
+  readonly ordered?: boolean;
 }
 
 type WasmType = "i32" | "f32" | "v128";
@@ -66,7 +68,11 @@ export class Code {
   }
 
   floats(value: number): Ref {
-    return { ...this.ints(new Int32Array(Float32Array.of(value).buffer)[0]), literal: value };
+    return {
+      ...this.ints(new Int32Array(Float32Array.of(value).buffer)[0]),
+      literal: value,
+      ordered: !Number.isNaN(value),
+    };
   }
 
   doubles(value: number): Ref {

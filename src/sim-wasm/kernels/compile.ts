@@ -1,7 +1,12 @@
 // Compiles vertex types to Wasm modules, and remembers them for other programs.
 import type { LoopVertex } from "../../vertex/ir.js";
 import { remembered } from "./cache.js";
-import { emitKernel } from "./emit.js";
+import { emitKernel, type Known } from "./emit.js";
+
+export interface Kernel {
+  readonly type: LoopVertex;
+  readonly known: Known;
+}
 
 const MOST_KEPT = 2000;
 /** The most recently used last. */
@@ -19,11 +24,12 @@ async function assemble(text: string): Promise<Uint8Array<ArrayBuffer>> {
   }
 }
 
-export async function compileKernel(type: LoopVertex, checked: boolean): Promise<WebAssembly.Module> {
+export async function compileKernel({ type, known }: Kernel, checked: boolean): Promise<WebAssembly.Module> {
   const checks = checked ? "all" : type.custom ? "bounds" : "none";
-  const key = `${checks} ${type.key}`;
+  const key = `${checks} ${JSON.stringify(known)} ${type.key}`;
   const module =
-    MODULES.get(key) ?? (await WebAssembly.compile(await remembered(emitKernel(type, checks), assemble)));
+    MODULES.get(key) ??
+    (await WebAssembly.compile(await remembered(emitKernel(type, checks, known), assemble)));
   MODULES.delete(key);
   MODULES.set(key, module);
   if (MODULES.size > MOST_KEPT) MODULES.delete(MODULES.keys().next().value as string);

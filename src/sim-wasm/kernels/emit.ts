@@ -32,8 +32,14 @@ const IMPORTS = `
 
 const HOST_IMPORTS = { sin: "f32", cos: "f32", rem: "f32 f32" };
 
-export function emitKernel(vertex: LoopVertex, checks: Checks): string {
-  const body = new Emitter(vertex, checks).write();
+/** The values of some i32 fields, by position. The kernel is then only for vertices that have them. */
+export type Known = Readonly<Record<number, number>>;
+
+/** More, and V8 runs out of registers, as it loads everything first. */
+const MOST_UNROLLED = 3;
+
+export function emitKernel(vertex: LoopVertex, checks: Checks, known: Known): string {
+  const body = new Emitter(vertex, checks, known).write();
   const used = Object.entries(HOST_IMPORTS).filter(([name]) => body.includes(`call $${name} `));
   const host = used.map(
     ([name, params]) => `(import "host" "${name}" (func $${name} (param ${params}) (result f32)))`,
@@ -90,6 +96,8 @@ class Emitter {
   private readonly code = new Code();
   private readonly s = new Simd(this.code);
   private readonly axis: LaneAxis;
+  /** An iteration may run twice, so a last vector can overlap the one before it. */
+  private readonly mayRepeat: boolean;
   private readonly assigned: Set<number>;
   private readonly varies: (local: Expr) => boolean;
   private readonly locals = new Map<number, Value | Mutable>();
@@ -102,8 +110,10 @@ class Emitter {
   constructor(
     private readonly vertex: LoopVertex,
     private readonly checks: Checks,
+    private readonly known: Known,
   ) {
     this.axis = chooseLaneAxis(vertex);
+    this.mayRepeat = this.axis === "parallel" && vertex.edges.every(({ access }) => access !== "inout");
     const targets = statementsIn(vertex.body).flatMap((statement) =>
       statement.kind === "assign" ? [statement.id] : statement.kind === "reduce" ? [statement.into] : [],
     );
@@ -113,7 +123,7 @@ class Emitter {
   }
 
   write(): string {
-    const { code, vertex, checks } = this;
+    const { code, vertex, checks, known } = this;
     const [record, scratch] = ["$record", "$scratch"].map((name) => ({
       text: `(local.get ${name})`,
       depth: 0,
@@ -123,7 +133,7 @@ class Emitter {
     this.fields = vertex.fields.map(({ type }, i) =>
       type === "f32"
         ? { type, vectors: [word(firstField + i, "v128.load32_splat")], uniform: true }
-        : scalar(type, word(firstField + i)),
+        : scalar(type, known[i] === undefined ? word(firstField + i) : i32(known[i])),
     );
     const counts = vertex.parallel.map((loop) => this.scalarOf(loop.count));
     for (const count of counts) code.if(code.op("i32.le_s", count, i32(0)), () => code.do("return"));
@@ -178,22 +188,39 @@ class Emitter {
     const [{ id, count }, ...inner] = loops;
     const trips = this.scalarOf(count);
     const counter = code.cell("i32", i32(0));
+    // A count that is known needs no test for each stage, and a very short innermost loop no loop.
+    let done = 0;
+    const stage = (step: number, unrolled: number, trip: (now: Ref) => void): void => {
+      if (trips.literal === undefined) {
+        code.loop(counter, step > 1 ? code.op("i32.and", trips, i32(-step)) : trips, step, certain, trip);
+        return;
+      }
+      const count = Math.max(0, Math.floor((trips.literal - done) / step));
+      if (count > unrolled) {
+        code.set(counter, i32(done));
+        code.loop(counter, i32(done + count * step), step, true, trip);
+      } else for (let i = 0; i < count; i++) trip(i32(done + i * step));
+      done += count * step;
+    };
     if (inner.length || !widths) {
-      code.loop(counter, trips, 1, certain, (now) => {
+      stage(1, inner.length ? 1 : MOST_UNROLLED, (now) => {
         this.locals.set(id, scalar("i32", now));
         if (inner.length) this.nest(inner, certain, widths, write);
         else write();
       });
       return;
     }
-    for (const width of widths) {
-      const lanes = width * VECTOR_LANES || 1;
+    const lanesAt = (width: number, first: Ref): void => {
       this.count = width;
-      code.loop(counter, code.op("i32.and", trips, i32(-lanes)), lanes, certain, (now) => {
-        this.locals.set(id, { type: "i32", terms: [now], stride: width ? i32(1) : undefined });
-        write();
-      });
+      this.locals.set(id, { type: "i32", terms: [first], stride: width ? i32(1) : undefined });
+      write();
+    };
+    for (const width of widths) {
+      const left = (trips.literal ?? 0) - done;
+      if (!width && left > 1 && done && this.mayRepeat) lanesAt(1, i32(done + left - VECTOR_LANES));
+      else stage(width * VECTOR_LANES || 1, 1, (now) => lanesAt(width, now));
     }
+    this.count = 0;
   }
 
   private block(statements: readonly Statement[]): void {

@@ -2,10 +2,11 @@
 // assembly/floats.ts explains the arithmetic.
 import { HALF_MAX } from "../../base/dtype.js";
 import type { Ref } from "./code.js";
-import { EXPONENT, type Simd } from "./simd.js";
+import { EXPONENT, SIGN, type Simd } from "./simd.js";
 
 export function flush(s: Simd, x: Ref): Ref {
-  return s.v("andnot", x, s.shift("shr_u", s.i("eq", s.v("and", x, EXPONENT), 0), 1));
+  const size = s.v("and", x, ~SIGN);
+  return s.v("xor", x, s.v("and", size, s.i("lt_s", size, 1 << 23)));
 }
 
 export function widen(s: Simd, half: Ref): Ref {

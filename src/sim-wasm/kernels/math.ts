@@ -1,5 +1,5 @@
 // Elementary functions on four f32 lanes, to a few units in the last place. No lane's result depends on
-// another lane. The polynomials of exp, log, sin, cos and atan are those of Moshier's Cephes library.
+// another lane. The polynomials of log, sin, cos and atan are those of Moshier's Cephes library.
 import { i32, type Ref } from "./code.js";
 import { SIGN, type Simd } from "./simd.js";
 
@@ -8,39 +8,38 @@ const LN2_LOW = Math.LN2 - LN2_HIGH;
 /** Adding this rounds to a whole number, which is left in the low bits of the sum. */
 const WHOLE = 1.5 * 2 ** 23;
 
-/** exp(x) = 2^n · (1 + rest), where `power` is n shifted into the place of an exponent. */
-function reduceExp(s: Simd, x: Ref): { power: Ref; rest: Ref } {
-  const sum = s.f("add", s.f("mul", x, Math.LOG2E), WHOLE);
-  const n = s.f("sub", sum, WHOLE);
+/** A fit of (exp(r) - 1 - r) / r² for |r| up to ln 2 / 2. */
+const EXP_TAIL = [0.0013882507, 0.00836659565, 0.0416672023, 0.166665431, 0.499999981];
+
+/**
+ * exp(x) = 2^n · (1 + rest). `scale` is 2^(n + shift), or 0 where that would be subnormal by one place.
+ * The chain of dependent steps is kept short, since its length and not their number sets the speed.
+ */
+function reduceExp(s: Simd, x: Ref, shift: number): { scale: Ref; rest: Ref } {
+  const magic = WHOLE + 127 + shift;
+  const sum = s.f("add", s.f("mul", x, Math.LOG2E), magic);
+  const n = s.f("sub", sum, magic);
   const r = s.f("sub", s.f("sub", x, s.f("mul", n, LN2_HIGH)), s.f("mul", n, LN2_LOW));
-  const tail = s.polynomial(
-    r,
-    [1.98756915e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 1.6666665459e-1, 0.5],
-  );
-  return { power: s.shift("shl", sum, 23), rest: s.f("add", s.f("mul", tail, s.f("mul", r, r)), r) };
+  const square = s.f("mul", r, r);
+  const high = s.f("add", s.f("mul", square, EXP_TAIL[0]), s.polynomial(r, EXP_TAIL.slice(1, 3)));
+  const low = s.f("add", s.f("mul", s.polynomial(r, EXP_TAIL.slice(3)), square), r);
+  return {
+    scale: s.shift("shl", sum, 23),
+    rest: s.f("add", s.f("mul", high, s.f("mul", square, square)), low),
+  };
 }
 
-const twoTo = (s: Simd, power: Ref): Ref => s.i("add", power, 127 << 23);
-
-/** The least x whose exp is a normal number. Below it exp gives 0, since subnormal arithmetic is slow. */
-const LEAST_EXP = -87.33654;
-
+/** What is below 1.7e-38 becomes 0, since subnormal arithmetic is slow. */
 export function exp(s: Simd, x: Ref): Ref {
-  const { power, rest } = reduceExp(s, s.clamp(x, LEAST_EXP, 89));
-  // 2^128 is no f32, so the last doubling is a factor of its own.
-  const first = s.i("min_s", power, 127 << 23);
-  const value = s.f(
-    "mul",
-    s.f("mul", s.f("add", rest, 1), twoTo(s, first)),
-    twoTo(s, s.i("sub", power, first)),
-  );
-  return s.v("andnot", value, s.f("lt", x, LEAST_EXP));
+  // 2^128 is no f32, so one doubling goes to the other factor.
+  const { scale, rest } = reduceExp(s, s.clamp(x, -87.5, 89), -1);
+  return s.f("mul", s.f("add", s.f("add", rest, rest), 2), scale);
 }
 
 /** For x from -80 to 80. */
 function boundedExpm1(s: Simd, x: Ref): Ref {
-  const { power, rest } = reduceExp(s, x);
-  return s.f("add", s.f("mul", rest, twoTo(s, power)), s.f("sub", twoTo(s, power), 1));
+  const { scale, rest } = reduceExp(s, x, 0);
+  return s.f("add", s.f("mul", rest, scale), s.f("sub", scale, 1));
 }
 
 export function expm1(s: Simd, x: Ref): Ref {

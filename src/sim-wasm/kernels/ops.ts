@@ -12,8 +12,8 @@ const suffixOf = (type: ScalarType): string => (type === "i32" ? "_s" : "_u");
 
 function floatExtreme(s: Simd, op: "min" | "max", a: Ref, b: Ref): Ref {
   // pmin and pmax give their first operand when either is NaN.
-  if (a.literal !== undefined && !Number.isNaN(a.literal)) return s.f(`p${op}`, a, b);
-  if (b.literal !== undefined && !Number.isNaN(b.literal)) return s.f(`p${op}`, b, a);
+  if (a.ordered || b.ordered)
+    return { ...(a.ordered ? s.f(`p${op}`, a, b) : s.f(`p${op}`, b, a)), ordered: true };
   return s.where(s.f("ne", a, a), b, s.f(`p${op}`, a, b));
 }
 

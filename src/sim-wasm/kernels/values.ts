@@ -37,11 +37,13 @@ export function isUniform(value: Value): boolean {
 
 /** Adds the outer loops' terms first. */
 export function sum(code: Code, terms: readonly Ref[]): Ref {
-  return terms.toSorted((a, b) => a.depth - b.depth).reduce((a, b) => code.op("i32.add", a, b));
+  const kept = terms.filter(({ literal }) => literal !== 0).sort((a, b) => a.depth - b.depth);
+  return kept.length ? kept.reduce((a, b) => code.op("i32.add", a, b)) : i32(0);
 }
 
 export function product(code: Code, a: Ref, b: Ref): Ref {
   if (a.literal !== undefined && b.literal !== undefined) return i32(Math.imul(a.literal, b.literal));
+  if (a.literal === 0 || b.literal === 0) return i32(0);
   if (a.literal === 1 || b.literal === 1) return a.literal === 1 ? b : a;
   return code.op("i32.mul", a, b);
 }

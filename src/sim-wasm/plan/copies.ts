@@ -165,6 +165,7 @@ function copyJob(copy: Copy): Job {
       { store: to.store, writes: !backwards, blocks: counting(parts) },
     ],
     copies: pureCopy(copy),
+    reads: from.store.kind === "slice" ? undefined : { from: from.store, boxes },
     write: (records, units) => writeCopies(copy, headers, records, units),
   };
 }

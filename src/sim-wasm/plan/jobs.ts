@@ -2,7 +2,7 @@
 // are independent of each other. It says which blocks each unit touches, and can write the records
 // for any of its units once the blocks have addresses.
 import { roundUp } from "../../base/shape.js";
-import type { PortId } from "../../program/program.js";
+import type { Boxes, PortId } from "../../program/program.js";
 import type { Records } from "./records.js";
 
 /** Equal blocks of host memory: a variable's parts, a port's slice, or a matmul's unpacked operand. */
@@ -50,11 +50,15 @@ export class Store {
   }
 }
 
-/** Unit `units[i]`, or unit i without them, touches block `blocks[i]`. */
-export interface Access {
+/** Unit i works on block `blocks[i]`. */
+export interface Operand {
   readonly store: Store;
-  readonly writes: boolean;
   readonly blocks: Int32Array;
+}
+
+export interface Access extends Operand {
+  readonly writes: boolean;
+  /** The unit that touches each of `blocks`, where a unit touches several. */
   readonly units?: Int32Array;
 }
 
@@ -76,6 +80,10 @@ export interface Job {
   readonly staging?: Staging;
   /** Set when all it does is fill each block of a store with one run of another. */
   readonly copies?: { readonly to: Store; readonly alias: NonNullable<Store["alias"]> };
+  /** Set when it reads `from` by boxes, and nothing else. */
+  readonly reads?: { readonly from: Store; readonly boxes: Boxes };
+  /** Set when it can do less, given that `readers` are all that is ever read of `output`. */
+  readonly trimming?: { readonly output: Store; trimmed(readers: readonly Boxes[]): Job };
   /** `units` ascend. */
   write(records: Records, units: Int32Array): void;
 }
@@ -91,6 +99,12 @@ export function picked(values: Int32Array, indices: Int32Array): Int32Array {
   const result = new Int32Array(indices.length);
   for (let i = 0; i < indices.length; i++) result[i] = values[indices[i]];
   return result;
+}
+
+/** The first position of each value. */
+export function firstOfEach(values: Int32Array, limit: number): Int32Array {
+  const seen = new Uint8Array(limit);
+  return counting(values.length).filter((i) => !seen[values[i]] && ++seen[values[i]]);
 }
 
 /** The positions of `keys` in order of key: those of key k are `order[starts[k]]` up to `order[starts[k + 1]]`. */

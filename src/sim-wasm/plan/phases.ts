@@ -12,8 +12,8 @@ const CLUSTER_BYTES = 1024 * 1024;
 const TASK_BYTES = 96 * 1024;
 /** The slices that a phase of several jobs may keep in memory at once. */
 const STAGED_BYTES = 32 * 1024 * 1024;
-/** The longest task that is put together, so that a cancel is seen soon. */
-const LONGEST_TASK_NS = 500_000;
+/** The longest task that is put together, so that threads finish a phase together. */
+const LONGEST_TASK_NS = 60_000;
 
 export interface Sharing {
   readonly threads: number;

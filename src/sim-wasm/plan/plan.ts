@@ -4,14 +4,14 @@ import { range } from "../../base/shape.js";
 import { liveness } from "../../program/liveness.js";
 import type { Action, EntryPoint, Program, Sequence, Step, Stream, Vertices } from "../../program/program.js";
 import { accessesOf, allSteps } from "../../program/walk.js";
-import type { LoopVertex } from "../../vertex/ir.js";
 import { FIRST_KERNEL, FORGET, SCRATCH_BYTES } from "../assembly/layout.js";
+import type { Kernel } from "../kernels/compile.js";
 import { streamJob, transferJob } from "./copies.js";
 import { compactHomes, type Homes, isWork, literalHomes, type Work } from "./homes.js";
 import { type Job, Store } from "./jobs.js";
 import type { Sharing } from "./phases.js";
 import { type Batch, TaskTable } from "./segments.js";
-import { hoist, withoutPureCopies } from "./shortcuts.js";
+import { hoist, withoutDeadResults, withoutPureCopies } from "./shortcuts.js";
 import { type ComputeContext, checkedJob, fastJobs } from "./vertices.js";
 
 type Of<Kind extends Step["kind"]> = Extract<Step, { kind: Kind }>;
@@ -64,7 +64,7 @@ export interface Plan {
   readonly ipus: readonly IpuPlan[];
   readonly homes: Homes;
   /** In the order of their record kinds. */
-  readonly kernels: readonly LoopVertex[];
+  readonly kernels: readonly Kernel[];
   readonly sites: readonly Site[];
   /** Whether any batch is worth more than one thread. */
   readonly shared: boolean;
@@ -86,7 +86,9 @@ function forgetJob(store: Store): Job {
 
 class Planner {
   readonly homes: Homes;
-  readonly kernels = new Map<string, { readonly type: LoopVertex; readonly kind: number }>();
+  readonly kernels: Kernel[] = [];
+  /** By a vertex type's key, and then by what is known. */
+  private readonly kinds = new Map<string, Map<string, number>>();
   readonly sites: Site[] = [];
   /** Segments get their batches at the end, when all lasting stores have their places. */
   readonly pending: { readonly segment: Segment; readonly jobs: readonly Job[] }[] = [];
@@ -98,9 +100,9 @@ class Planner {
   constructor(
     private readonly program: Program,
     private readonly checked: boolean,
-    threads: number,
+    private readonly sharing: Sharing,
   ) {
-    this.homes = (checked ? literalHomes : compactHomes)(program, threads * SCRATCH_BYTES);
+    this.homes = (checked ? literalHomes : compactHomes)(program, sharing.threads * SCRATCH_BYTES);
     const later = allSteps({ ...program, entries: { ...program.entries, load: [] } });
     const changing = new Set(later.flatMap((step) => accessesOf(step, program).writes));
     const { alwaysLive } = liveness(program);
@@ -192,7 +194,7 @@ class Planner {
       const locals = new Map<number, Store>();
       const jobs = steps.filter((step) => ipuOf(step) === ipu).flatMap((step) => this.jobsOf(step, locals));
       if (this.checked) return this.segment(ipu, jobs);
-      const fewer = withoutPureCopies(jobs);
+      const fewer = withoutPureCopies(withoutDeadResults(jobs));
       return this.segment(ipu, hoisting ? this.withoutSteadyJobs(ipu, fewer) : fewer);
     });
   }
@@ -231,10 +233,13 @@ class Planner {
         locals.set(id, store);
         return store;
       },
-      kernelOf: (type) => {
-        const kernel = kernels.get(type.key) ?? { type, kind: FIRST_KERNEL + kernels.size };
-        kernels.set(type.key, kernel);
-        return kernel.kind;
+      leastNs: this.sharing.leastNs,
+      kindOf: (kernel) => {
+        const variants = this.kinds.get(kernel.type.key) ?? new Map<string, number>();
+        const known = JSON.stringify(kernel.known);
+        const kind = variants.get(known) ?? FIRST_KERNEL + kernels.push(kernel) - 1;
+        this.kinds.set(kernel.type.key, variants.set(known, kind));
+        return kind;
       },
     };
     if (step.kind === "stream") return [streamJob(step, context)];
@@ -250,7 +255,7 @@ export async function planOf(
   sharing: Sharing,
   pace: (done: number, total: number) => Promise<void>,
 ): Promise<Plan> {
-  const planner = new Planner(program, checked, sharing.threads);
+  const planner = new Planner(program, checked, sharing);
   const plan = (entry: EntryPoint): HostStep[] => planner.sequence(program.entries[entry], entry === "run");
   const entries = { load: plan("load"), configure: plan("configure"), read: plan("read"), run: plan("run") };
   const { homes, pending, prepare, sites } = planner;
@@ -269,7 +274,7 @@ export async function planOf(
       recordsStart: arenaEnd,
       bounds: Uint32Array.from(bounds),
     })),
-    kernels: [...planner.kernels.values()].map(({ type }) => type),
+    kernels: planner.kernels,
     shared: pending.some(({ segment }) => segment.batches.some(({ shared }) => shared)),
   };
 }

@@ -15,6 +15,20 @@ function usesOf(jobs: readonly Job[]): Map<Store, { touches: number[]; writes: n
   return uses;
 }
 
+/** Lets a job leave out the results that no exchange ever picks up, such as a convolution's border columns. */
+export function withoutDeadResults(jobs: readonly Job[]): Job[] {
+  const uses = usesOf(jobs);
+  return jobs.map((job, at) => {
+    if (job.trimming?.output.kind !== "local") return job;
+    const { output, trimmed } = job.trimming;
+    const others = uses.get(output)?.touches.filter((other) => other !== at) ?? [];
+    const readers = others.map((other) => jobs[other].reads);
+    return readers.every((reader) => reader?.from === output)
+      ? trimmed(readers.flatMap((reader) => reader?.boxes ?? []))
+      : job;
+  });
+}
+
 function atSource(access: Access): Access {
   const { alias } = access.store;
   return alias ? { ...access, store: alias.of, blocks: picked(alias.blocks, access.blocks) } : access;

@@ -3,17 +3,21 @@ import { bytesOf } from "../../base/dtype.js";
 import { product, sum } from "../../base/shape.js";
 import type { Vertices } from "../../program/program.js";
 
-import type { Expr, Loop, LoopVertex, MatmulVertex, Statement, VertexType } from "../../vertex/ir.js";
-import { expressionsOf } from "../../vertex/lanes.js";
-import { AUDIT_MATMUL, ENTER, FREE_SCRATCH, LEAVE, MATMUL, PACK, WIDEN } from "../assembly/layout.js";
-import { weightOf } from "../kernels/emit.js";
+import type { Expr, Loop, LoopVertex, Statement, VertexType } from "../../vertex/ir.js";
+import { expressionsOf, statementsIn } from "../../vertex/lanes.js";
+import { ENTER, LEAVE } from "../assembly/layout.js";
+import type { Kernel } from "../kernels/compile.js";
+import { type Known, weightOf } from "../kernels/emit.js";
 import type { Context } from "./copies.js";
-import { counting, type Job, picked, Store } from "./jobs.js";
+import { firstOfEach, type Job, type Operand, picked } from "./jobs.js";
+import { literalMatmul, matmulCost, matmulJobs } from "./matmul.js";
 import type { Records } from "./records.js";
 
 export interface ComputeContext extends Context {
-  /** The kind of the records that run a vertex type. */
-  kernelOf(type: LoopVertex): number;
+  /** Work shorter than this is not worth a kernel of its own. */
+  readonly leastNs: number;
+  /** The kind of the records that run a kernel. */
+  kindOf(kernel: Kernel): number;
   /** A number by which a fault names these vertices of the step. */
   siteOf(vertices: Vertices): number;
 }
@@ -23,11 +27,7 @@ const USUAL_TRIPS = 8;
 
 /** That of the first vertex. */
 function costOf({ type, fields }: Vertices): number {
-  if (type.form === "matmul")
-    return (
-      30 +
-      (type.batch * type.rows * type.inOffsets.length * type.inGrain * type.outGroups * type.outGrain) / 12
-    );
+  if (type.form === "matmul") return matmulCost(type, type.rows);
   const tripsOf = (count: Expr): number => {
     if (count.kind !== "field") return count.kind === "const" ? count.value : USUAL_TRIPS;
     const value = fields[count.field];
@@ -43,6 +43,20 @@ function costOf({ type, fields }: Vertices): number {
   return 10 + (nest(type.parallel) * sum(type.body.map(weigh))) / 16;
 }
 
+/** The innermost counts that are so small that the loop's own tests would take much of the time. */
+function shortCounts({ parallel, body }: LoopVertex, fields: Vertices["fields"]): Known {
+  const known: Record<number, number> = {};
+  const note = ({ count }: Loop, most: number): void => {
+    const value = count.kind === "field" && fields[count.field];
+    if (count.kind === "field" && typeof value === "number" && value <= most) known[count.field] = value;
+  };
+  note(parallel[parallel.length - 1], 24);
+  for (const statement of statementsIn(body))
+    if (statement.kind === "reduce")
+      for (const loop of statement.loops.slice(-1)) note(loop, statement.loops.length > 1 ? 16 : 3);
+  return known;
+}
+
 /** Each field as 32-bit words. */
 function fieldWords({ type, fields }: Vertices): (number | Int32Array)[] {
   return fields.map((value, i) => {
@@ -55,30 +69,6 @@ function fieldWords({ type, fields }: Vertices): (number | Int32Array)[] {
 
 function addFields(records: Records, fields: readonly (number | Int32Array)[], vertex: number): void {
   for (const field of fields) records.add(typeof field === "number" ? field : field[vertex]);
-}
-
-function shapeWords(type: MatmulVertex): number[] {
-  const { batch, rows, inBatchStride, inGrain, outGroups, outGrain, partials, inOffsets } = type;
-  return [
-    batch,
-    rows,
-    inBatchStride,
-    inGrain,
-    outGroups,
-    outGrain,
-    Number(partials === "f16"),
-    inOffsets.length,
-    ...inOffsets,
-  ];
-}
-
-function packWords({ batch, inOffsets, outGroups, inGrain, outGrain }: MatmulVertex): number[] {
-  return [batch * inOffsets.length * outGroups, inGrain, outGrain];
-}
-
-interface Operand {
-  readonly store: Store;
-  readonly blocks: Int32Array;
 }
 
 function enter(
@@ -137,50 +127,6 @@ function writeSeries(
   }
 }
 
-/** A job whose record is some fixed words and then each unit's addresses. */
-function listJob(kind: number, words: number[], cost: number, operands: readonly Operand[]): Job {
-  return {
-    units: operands[0].blocks.length,
-    cost,
-    accesses: operands.map((operand, i) => ({ ...operand, writes: i === operands.length - 1 })),
-    write(records, units) {
-      const addresses = operands.map(({ store }) => store.addresses);
-      records.open(kind);
-      records.addAll(words);
-      for (const unit of units)
-        for (let i = 0; i < operands.length; i++) records.add(addresses[i][operands[i].blocks[unit]]);
-      records.close();
-    },
-  };
-}
-
-/** The first position of each value. */
-function firstOfEach(values: Int32Array, limit: number): Int32Array {
-  const seen = new Uint8Array(limit);
-  return counting(values.length).filter((i) => !seen[values[i]] && ++seen[values[i]]);
-}
-
-/** The kernel wants f32, and its weights turned. Each part is made ready once, however many tiles hold it. */
-function matmulJobs(type: MatmulVertex, [input, weights, out]: readonly Operand[], cost: number): Job[] {
-  const jobs: Job[] = [];
-  const size = bytesOf(type.input);
-  const prepared = ({ store, blocks }: Operand, kind: number, words: number[]): Operand => {
-    const used = picked(blocks, firstOfEach(blocks, store.blocks));
-    const result = new Store(used.length, (store.blockBytes / size) * 4, "local");
-    const renumbered = new Int32Array(store.blocks);
-    for (let i = 0; i < used.length; i++) renumbered[used[i]] = i;
-    const operands = [
-      { store, blocks: used },
-      { store: result, blocks: counting(used.length) },
-    ];
-    jobs.push(listJob(kind, words, 10 + result.blockBytes / 12, operands));
-    return { store: result, blocks: picked(renumbered, blocks) };
-  };
-  const rows = type.input === "f16" ? prepared(input, WIDEN, [input.store.blockBytes / size]) : input;
-  const packed = prepared(weights, PACK, packWords(type));
-  return [...jobs, listJob(MATMUL, shapeWords(type), cost, [rows, packed, out])];
-}
-
 /** Fast mode keeps one block of each part. */
 export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
   const { type, tiles } = vertices;
@@ -190,7 +136,7 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
     return { store: context.storeOf(variable), blocks: partOf ? picked(partOf, blocks) : blocks };
   });
   if (!tiles.length) return [];
-  if (type.form === "matmul") return matmulJobs(type, operands, costOf(vertices));
+  if (type.form === "matmul") return matmulJobs(type, operands);
 
   let units = tiles.length;
   if (operands.length === 1 && type.edges[0].access === "out" && units > operands[0].store.blocks) {
@@ -200,7 +146,11 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
     fields = fields.map((field) => (typeof field === "number" ? field : picked(field, kept)));
     units = kept.length;
   }
-  const kind = context.kernelOf(type);
+  const cost = costOf(vertices);
+  const kind = context.kindOf({
+    type,
+    known: cost * units > context.leastNs ? shortCounts(type, vertices.fields) : {},
+  });
   const site = type.custom ? context.siteOf(vertices) : 0;
   const write = (records: Records, units: Int32Array): void => {
     if (!type.custom) writeSeries(records, kind, operands, fields, units);
@@ -214,7 +164,7 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
     ...operand,
     writes: type.edges[edge].access !== "in",
   }));
-  return [{ units, cost: costOf(vertices), accesses, write }];
+  return [{ units, cost, accesses, write }];
 }
 
 /** Checked mode runs each vertex on its own tile's blocks. */
@@ -229,7 +179,7 @@ export function checkedJob(vertices: Vertices, context: ComputeContext): Job {
     operands[edge].store.addresses[operands[edge].blocks[vertex]];
   let body: (records: Records, vertex: number) => void;
   if (type.form === "loops") {
-    const [kind, fields] = [context.kernelOf(type), fieldWords(vertices)];
+    const [kind, fields] = [context.kindOf({ type, known: {} }), fieldWords(vertices)];
     body = (records, vertex) => {
       records.open(kind);
       records.add(1);
@@ -238,20 +188,9 @@ export function checkedJob(vertices: Vertices, context: ComputeContext): Job {
       records.close();
     };
   } else {
-    const [shape, panels] = [shapeWords(type), packWords(type)];
-    const widened = FREE_SCRATCH + product(panels) * 4;
-    body = (records, vertex) => {
-      const half = type.input === "f16";
-      records.record(AUDIT_MATMUL, shape);
-      records.record(PACK, [...panels, addressOf(1, vertex), FREE_SCRATCH]);
-      if (half) records.record(WIDEN, [operands[0].store.blockBytes / 2, addressOf(0, vertex), widened]);
-      records.record(MATMUL, [
-        ...shape,
-        half ? widened : addressOf(0, vertex),
-        FREE_SCRATCH,
-        addressOf(2, vertex),
-      ]);
-    };
+    const write = literalMatmul(type, operands[0].store);
+    body = (records, vertex) =>
+      write(records, addressOf(0, vertex), addressOf(1, vertex), addressOf(2, vertex));
   }
   return {
     units: tiles.length,
