@@ -10,6 +10,22 @@ export function showCount(count: number): string {
   return String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 
+const KIB = 1024;
+
+export function showShare(part: number, whole: number): string {
+  return `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
+}
+
+export function showBytes(bytes: number): string {
+  if (Math.abs(bytes) < 10 * KIB) return `${showCount(bytes)} B`;
+  return bytes < 10 * KIB ** 2 ? `${showCount(bytes / KIB)} KiB` : `${showCount(bytes / KIB ** 2)} MiB`;
+}
+
+export function showSeconds(seconds: number): string {
+  if (seconds >= 1) return `${seconds.toFixed(2)} s`;
+  return seconds >= 1e-3 ? `${(seconds * 1e3).toFixed(2)} ms` : `${(seconds * 1e6).toFixed(1)} µs`;
+}
+
 /** Lines up rows of text. `align` has an "l" or an "r" for each column. */
 export function showTable(align: string, rows: readonly (readonly string[])[]): string {
   const cells = rows.map((row) => row.map(printable));

@@ -1,28 +1,14 @@
 // The report, for people and as JSON.
-import { showCount, showTable } from "../base/table.js";
+import { showBytes, showCount, showSeconds, showShare, showTable } from "../base/table.js";
 import { assertFits } from "../estimate/fit.js";
 import type { Report } from "../estimate/report.js";
-import { compileMsOf, type Program, tiledOf } from "../runtime/program.js";
-import { estimate, type Profile } from "../runtime/report.js";
+import type { RunReport } from "../profiler/types.js";
+import { type Program, tiledOf } from "../runtime/program.js";
+import { profile } from "../runtime/report.js";
 import type { ModelFlags } from "./flags.js";
 import { printJson, printResult } from "./terminal.js";
 
-const KIB = 1024;
-
-export function showShare(part: number, whole: number): string {
-  return `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
-}
-
-export function showBytes(bytes: number): string {
-  return bytes < 10 * KIB ** 2 ? `${showCount(bytes / KIB)} KiB` : `${showCount(bytes / KIB ** 2)} MiB`;
-}
-
-export function showSeconds(seconds: number): string {
-  if (seconds >= 1) return `${seconds.toFixed(2)} s`;
-  return seconds >= 1e-3 ? `${(seconds * 1e3).toFixed(2)} ms` : `${(seconds * 1e6).toFixed(1)} µs`;
-}
-
-function showTotals(report: Profile): string {
+function showTotals(report: RunReport): string {
   const { cycles, memory, options, wall, measuredCycles } = report;
   const share = (part: number): string => showShare(part, cycles.total);
   const ipus = report.ipus.length;
@@ -71,13 +57,8 @@ function showOps({ ops }: Report, top: number): string {
   return showTable("rrllll", [["cycles", "share", "kind", "name", "source", "plan"], ...rows]) + rest;
 }
 
-/** The report of a program that has not run. */
-export function profileBeforeRun(program: Program): Profile {
-  return { ...estimate(program), wall: { compileMs: compileMsOf(program), runMs: [] } };
-}
-
 /** Prints the report, with its `top` costliest ops. */
-export function printReport(report: Profile, flags: ModelFlags, top = 0): void {
+export function printReport(report: RunReport, flags: ModelFlags, top = 0): void {
   if (flags.json) printJson(report);
   else {
     const tables = [
@@ -92,6 +73,6 @@ export function printReport(report: Profile, flags: ModelFlags, top = 0): void {
 /** A program that does not fit still gets its report, and then the error. */
 export function requireFit(program: Program, flags: ModelFlags): void {
   const tiled = tiledOf(program);
-  if (!tiled.allocation.fits) printReport(profileBeforeRun(program), flags);
+  if (!tiled.allocation.fits) printReport(profile(program), flags);
   assertFits(tiled);
 }

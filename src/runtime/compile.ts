@@ -1,8 +1,9 @@
 import { isRecord, pick, showValue } from "../base/checks.js";
 import { badInput } from "../base/errors.js";
+import { inPhases } from "../base/phases.js";
 import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
 import type { Graph } from "../graph/graph.js";
-import type { CompileOptions } from "../program/options.js";
+import { type CompileOptions, withRandomState } from "../program/options.js";
 import type { Program as TiledProgram } from "../program/program.js";
 import {
   CACHE_FIELDS,
@@ -24,7 +25,6 @@ export async function compile<Input extends string, Output extends string>(
   graph: Graph<Input, Output>,
   options: CompileOptions & CacheOptions & TaskOptions = {},
 ): Promise<Program<Input, Output>> {
-  const start = performance.now();
   if (!isGraph(graph))
     throw badInput(`compile: expected a graph from trace() or importOnnx(), but got ${showValue(graph)}`);
   checkOptions(options, COMPILE_FIELDS, CACHE_FIELDS, TASK_FIELDS);
@@ -33,14 +33,16 @@ export async function compile<Input extends string, Output extends string>(
   checkCombination(graph, wanted);
   throwIfCancelled(options.signal);
 
-  const own = withOwnRandomState(graph);
-  const build = async (): Promise<TiledProgram> => {
+  const own = withOwnRandomState(withRandomState(graph, wanted));
+  const build = async (task: TaskOptions): Promise<TiledProgram> => {
     const { compileGraph } = await import("../compiler/compile.js");
-    return compileGraph(own, wanted, pick(options, TASK_FIELDS));
+    return compileGraph(own, wanted, task);
   };
   const cacheDir = options.cacheDir ?? globalThis.process?.env.TILEWRIGHT_CACHE_DIR;
-  const tiled = cacheDir
-    ? await (await import("./stored/cache.js")).cached(cacheDir, own, wanted, build)
-    : await build();
-  return wrapProgram(tiled, performance.now() - start);
+  const [tiled, phases] = await inPhases("compile", options, async (task) =>
+    cacheDir
+      ? (await import("./stored/cache.js")).cached(cacheDir, own, wanted, () => build(task))
+      : build(task),
+  );
+  return wrapProgram(tiled, phases);
 }

@@ -1,16 +1,17 @@
 import { HostArray, zerosOf } from "../base/array.js";
 import { type Fields, satisfying } from "../base/checks.js";
 import { badInput } from "../base/errors.js";
+import type { HostPhase } from "../base/phases.js";
 import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
 import type { Optimizer } from "../dsl/optim/optimizer.js";
 import { optimizerSettings } from "../dsl/optim/settings.js";
-import { estimate } from "../estimate/estimate.js";
 import type { StateCell } from "../graph/state.js";
+import { profileOf } from "../profiler/profile.js";
+import type { Profile } from "../profiler/types.js";
 import { DataLoader } from "./data/loader.js";
 import { checkInputs } from "./inputs.js";
 import { checkOptions, TASK_FIELDS } from "./options.js";
-import { compileMsOf, type Program, tiledOf } from "./program.js";
-import type { Profile } from "./report.js";
+import { compileMsOf, compilePhasesOf, type Program, tiledOf } from "./program.js";
 import type { Session, TimedExecution } from "./session.js";
 import { readCheckpoint, writeCheckpoint } from "./stored/checkpoint.js";
 
@@ -65,7 +66,8 @@ function until(promise: Promise<unknown>, signal: AbortSignal | undefined): Prom
 
 export class DeviceEngine<Input extends string, Output extends string> implements Engine<Input, Output> {
   readonly #session: Session;
-  readonly #runMs: number[] = [];
+  readonly #opening: readonly HostPhase[];
+  readonly #runs: HostPhase[] = [];
   #counts: Pick<TimedExecution, "branches" | "measuredCycles"> = {};
   #queue: Promise<unknown> = Promise.resolve();
   #closed: Promise<void> | undefined;
@@ -73,7 +75,9 @@ export class DeviceEngine<Input extends string, Output extends string> implement
   constructor(
     readonly program: Program<Input, Output>,
     session: Session,
+    opening: readonly HostPhase[],
   ) {
+    this.#opening = opening;
     this.#session = session;
   }
 
@@ -85,13 +89,13 @@ export class DeviceEngine<Input extends string, Output extends string> implement
     checkOptions(options, { signal: TASK_FIELDS.signal });
     if (this.#closed) throw badInput("run: the engine is closed; open another to run the program again");
     const given = checkInputs(tiledOf(this.program), inputs ?? {});
-    const { arrays, branches, measuredCycles, runMs } = await this.#inTurn(
+    const { arrays, branches, measuredCycles, phases } = await this.#inTurn(
       () => this.#session.run(given, options.signal),
       options.signal,
     );
     this.#counts = { branches, measuredCycles };
-    if (this.#runMs.length === MOST_TIMES_KEPT) this.#runMs.splice(0, MOST_TIMES_KEPT / 2);
-    this.#runMs.push(runMs);
+    if (this.#runs.length >= MOST_TIMES_KEPT) this.#runs.splice(0, MOST_TIMES_KEPT / 2);
+    this.#runs.push(...phases);
     const outputs = Object.entries((this.program as Program).outputs).map(([name, type]) => {
       const flat = arrays.get(name);
       return [name, flat ? new HostArray(type.dtype, type.shape, flat.data) : zerosOf(type)];
@@ -100,10 +104,14 @@ export class DeviceEngine<Input extends string, Output extends string> implement
   }
 
   profile(): Profile {
-    const wall = { compileMs: compileMsOf(this.program), runMs: [...this.#runMs] };
-    const { branches, measuredCycles } = this.#counts;
-    const report = { ...estimate(tiledOf(this.program), branches), wall };
-    return measuredCycles === undefined ? report : { ...report, measuredCycles };
+    const runMs = this.#runs
+      .filter(({ name }) => name === "run")
+      .map(({ startMs, endMs }) => endMs - startMs);
+    return profileOf(tiledOf(this.program), {
+      ...this.#counts,
+      wall: { compileMs: compileMsOf(this.program), runMs },
+      hostPhases: [...compilePhasesOf(this.program), ...this.#opening, ...this.#runs],
+    });
   }
 
   setOptimizer(optimizer: Optimizer): void {

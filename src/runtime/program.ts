@@ -1,6 +1,7 @@
 // The program as users hold it. What is inside may change with any release, so none of it shows.
 import { showValue } from "../base/checks.js";
 import { badInput } from "../base/errors.js";
+import type { HostPhase } from "../base/phases.js";
 import type { TensorType } from "../base/shape.js";
 import type { ResolvedOptions } from "../program/options.js";
 import type { Program as TiledProgram } from "../program/program.js";
@@ -15,11 +16,11 @@ export interface Program<Input extends string = string, Output extends string = 
   readonly options: ResolvedOptions;
 }
 
-const INSIDE = new WeakMap<object, { tiled: TiledProgram; compileMs: number }>();
+const INSIDE = new WeakMap<object, { tiled: TiledProgram; phases: readonly HostPhase[] }>();
 
 export function wrapProgram<Input extends string, Output extends string>(
   tiled: TiledProgram,
-  compileMs = 0,
+  phases: readonly HostPhase[] = [],
 ): Program<Input, Output> {
   const program: Program = Object.freeze({
     inputs: runInputTypes(tiled),
@@ -28,7 +29,7 @@ export function wrapProgram<Input extends string, Output extends string>(
     ),
     options: tiled.options,
   });
-  INSIDE.set(program, { tiled, compileMs });
+  INSIDE.set(program, { tiled, phases });
   return program as Program<Input, Output>;
 }
 
@@ -39,7 +40,13 @@ export function tiledOf(program: Program): TiledProgram {
   throw badInput(`expected a program from compile() or loadProgram(), but got ${given}`);
 }
 
+/** How the program was compiled, or read from a file: the whole first. */
+export function compilePhasesOf(program: Program): readonly HostPhase[] {
+  return INSIDE.get(program)?.phases ?? [];
+}
+
 /** How long the program took to compile, or to read from a file. */
 export function compileMsOf(program: Program): number {
-  return INSIDE.get(program)?.compileMs ?? 0;
+  const [whole] = compilePhasesOf(program);
+  return whole ? whole.endMs - whole.startMs : 0;
 }

@@ -5,6 +5,7 @@
 // so a half-finished update is never taken for weights.
 import { HostArray } from "../base/array.js";
 import { badInput, invariant, TilewrightError } from "../base/errors.js";
+import type { HostPhase } from "../base/phases.js";
 import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
 import { sameType, showType, type TensorType } from "../base/shape.js";
 import type { State } from "../graph/graph.js";
@@ -15,8 +16,8 @@ import { allSteps } from "../program/walk.js";
 export type OpenDevice = (task: TaskOptions) => Promise<Device>;
 
 export interface TimedExecution extends Execution {
-  /** Data in to data out, without the loading of state. */
-  readonly runMs: number;
+  /** The loading of state, if any was stale, and then "run": data in to data out. */
+  readonly phases: readonly HostPhase[];
 }
 
 /** The type of the array in a state's cell. */
@@ -83,6 +84,7 @@ export class Session {
 
   /** Calls do not overlap, though a cell may be read at any time. */
   async run(inputs: ReadonlyMap<string, HostArray>, signal?: AbortSignal): Promise<TimedExecution> {
+    const asked = performance.now();
     // Outside the lock, since a cell may have to fetch its value from this very device.
     const stale = await this.readStale();
     const done = await this.exclusively(async () => {
@@ -100,7 +102,9 @@ export class Session {
           signal,
         );
         checkTraps(this.program, result);
-        return { ...result, runMs: performance.now() - start };
+        const run = { name: "run", startMs: start, endMs: performance.now() };
+        const loading = { name: "load state", startMs: asked, endMs: start };
+        return { ...result, phases: stale ? [loading, run] : [run] };
       });
       this.deferChanged();
       return execution;

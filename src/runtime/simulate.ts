@@ -1,12 +1,13 @@
 import { pick } from "../base/checks.js";
 import { badInput } from "../base/errors.js";
+import { inPhases } from "../base/phases.js";
 import type { TaskOptions } from "../base/progress.js";
 import { assertFits } from "../estimate/fit.js";
 import type { Device } from "../program/device.js";
 import type { Program as TiledProgram } from "../program/program.js";
 import { DeviceEngine, type Engine } from "./engine.js";
 import { checkOptions, ENGINE_FIELDS, type EngineOptions, TASK_FIELDS } from "./options.js";
-import { compileMsOf, type Program, tiledOf, wrapProgram } from "./program.js";
+import { compilePhasesOf, type Program, tiledOf, wrapProgram } from "./program.js";
 import { withOwnRandomState } from "./random-state.js";
 import { type OpenDevice, Session } from "./session.js";
 
@@ -43,8 +44,10 @@ export async function openEngine<Input extends string, Output extends string>(
   // Training goes on where the last engine left off, with its random stream as with its weights.
   const graph = tiled.graph.training ? tiled.graph : withOwnRandomState(tiled.graph);
   const own =
-    graph === tiled.graph ? program : wrapProgram<Input, Output>({ ...tiled, graph }, compileMsOf(program));
+    graph === tiled.graph
+      ? program
+      : wrapProgram<Input, Output>({ ...tiled, graph }, compilePhasesOf(program));
   const session = new Session(tiledOf(own), open, options.checked ?? false);
-  await session.open(pick(options, TASK_FIELDS));
-  return new DeviceEngine(own, session);
+  const [, phases] = await inPhases("open the device", options, (task) => session.open(task));
+  return new DeviceEngine(own, session, phases);
 }

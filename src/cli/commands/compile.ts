@@ -1,8 +1,9 @@
 import type { Command } from "commander";
+import { profile } from "../../runtime/report.js";
 import { saveProgram } from "../../runtime/stored/twx.js";
 import { type ModelFlags, modelCommand } from "../flags.js";
 import { loadModel } from "../model.js";
-import { printReport, profileBeforeRun, requireFit } from "../report.js";
+import { printReport, requireFit } from "../report.js";
 import { interruptible, printMessage } from "../terminal.js";
 
 export function compileCommand(): Command {
@@ -15,7 +16,7 @@ export function compileCommand(): Command {
     const { program } = await loadModel(model, flags);
     requireFit(program, flags);
     await interruptible(() => saveProgram(program, flags.out));
-    printReport(profileBeforeRun(program), flags);
+    printReport(profile(program), flags);
     printMessage(`wrote ${flags.out}`);
   }).requiredOption("-o, --out <file.twx>", "the file to write");
 }

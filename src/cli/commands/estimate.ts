@@ -1,7 +1,8 @@
 import type { Command } from "commander";
+import { profile } from "../../runtime/report.js";
 import { type ModelFlags, modelCommand, wholeNumber } from "../flags.js";
 import { loadModel } from "../model.js";
-import { printReport, profileBeforeRun, requireFit } from "../report.js";
+import { printReport, requireFit } from "../report.js";
 
 export function estimateCommand(): Command {
   const about = {
@@ -12,6 +13,6 @@ export function estimateCommand(): Command {
   return modelCommand(about, async (model, flags: ModelFlags & { top: number }) => {
     const { program } = await loadModel(model, flags);
     requireFit(program, flags);
-    printReport(profileBeforeRun(program), flags, flags.top);
+    printReport(profile(program), flags, flags.top);
   }).option("--top <n>", "how many of the costliest ops to list", wholeNumber(0), 10);
 }

@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import { exportPoplar } from "../../runtime/export.js";
+import { profile } from "../../runtime/report.js";
 import { type ModelFlags, modelCommand } from "../flags.js";
 import { loadModel } from "../model.js";
-import { printReport, profileBeforeRun, requireFit } from "../report.js";
+import { printReport, requireFit } from "../report.js";
 import { interruptible, printMessage } from "../terminal.js";
 
 export function exportCommand(): Command {
@@ -17,7 +18,7 @@ export function exportCommand(): Command {
     await interruptible((task) =>
       exportPoplar(program, flags.out, { sample: inputs, record: flags.record, ...task }),
     );
-    printReport(profileBeforeRun(program), flags);
+    printReport(profile(program), flags);
     printMessage(`wrote ${flags.out}; with the Poplar SDK enabled, run make in it`);
   })
     .requiredOption("-o, --out <dir>", "the folder to write")

@@ -1,7 +1,6 @@
 import { Command } from "commander";
-import { showCount, showTable } from "../../base/table.js";
+import { showBytes, showCount, showTable } from "../../base/table.js";
 import { TARGETS } from "../../program/target.js";
-import { showBytes } from "../report.js";
 import { printJson, printResult } from "../terminal.js";
 
 function listTargets(flags: { json?: boolean }): void {

@@ -81,6 +81,6 @@ export async function loadProgram(
   const unchanged = JSON.stringify(wanted) === JSON.stringify(content.options);
   const tiled = unchanged ? restoreSnapshot(content.program, around, blocks) : undefined;
   return tiled
-    ? wrapProgram(tiled, performance.now() - start)
+    ? wrapProgram(tiled, [{ name: "read the program", startMs: start, endMs: performance.now() }])
     : compile(around.graph, { ...others, ...wanted });
 }
