@@ -1,4 +1,5 @@
 // Reshapes, slices and the like. Nearly always they move nothing.
+
 import { product, range, type Shape, sameShape, stridesOf, sum, type TensorType } from "../../base/shape.js";
 import { inferTypes } from "../../graph/infer.js";
 import { extentsOf } from "../layout/cuts.js";
@@ -16,6 +17,8 @@ import { applyView, concatViews, hasHoles, reshapeView, type View, type ViewOp }
 import type { Emitter } from "./emitter.js";
 import { relaid, sourceExtents } from "./relayout.js";
 import { cutRules, spreadLayout } from "./spread.js";
+import { substitute } from "./terms.js";
+import type { Deferred } from "./value.js";
 import { type Forms, type Placed, pending, placedValue, splat, type Use, type Value } from "./value.js";
 
 /** Merging axes lists a span for each row. Past this many, it is cheaper to put the rows in order first. */
@@ -131,7 +134,41 @@ function isAffine(view: View | undefined): view is View {
   );
 }
 
-function formsAfter(base: Value, op: ViewOp, shape: Shape): Forms {
+/** A last step that is still to do, for the transpose of its result. */
+function transposedStep(
+  e: Emitter,
+  { term, over, op }: Deferred,
+  from: Shape,
+  order: readonly number[],
+): Deferred {
+  const kept = over ? over.shape.map((size, axis) => (over.axes.includes(axis) ? 1 : size)) : from;
+  const names = unitReshape(kept, from) as (number | undefined)[];
+  const results = order.flatMap((axis) => names[axis] ?? []);
+  const axes = [...range(kept.length).filter((axis) => !results.includes(axis)), ...results];
+  const moved = (value: Value): Value => {
+    const { indexed } = value.forms;
+    const result = transpose(e, reshape(e, value, over?.shape ?? from), axes);
+    if (!indexed || value.placed) return result;
+    const uses = indexed.uses.map((each) => each.map((use) => ({ ...use, axis: axes.indexOf(use.axis) })));
+    return pending(e, result, false, (wish) => result.place(wish), { indexed: { ...indexed, uses } });
+  };
+  const [changed] = substitute([term], (each) =>
+    each.kind === "leaf" ? { ...each, leaf: moved(each.leaf) } : undefined,
+  );
+  if (!over) return { term: changed, op };
+  const onSpace = (space: Layout): void => over.onSpace?.(renameLayout(space, inverse(axes)));
+  return {
+    term: changed,
+    op,
+    over: {
+      shape: axes.map((axis) => over.shape[axis]),
+      axes: over.axes.map((axis) => axes.indexOf(axis)),
+      onSpace,
+    },
+  };
+}
+
+function formsAfter(e: Emitter, base: Value, op: ViewOp, shape: Shape): Forms {
   const { index, indexed, deferred } = base.forms;
   const indices = index && applyView(index, op, shape);
   if (isAffine(indices)) return { index: indices };
@@ -153,9 +190,9 @@ function formsAfter(base: Value, op: ViewOp, shape: Shape): Forms {
       names.includes(use.axis) ? [{ ...use, axis: names.indexOf(use.axis) }] : [];
     return { indexed: { base: indexed.base, uses: indexed.uses.map((each) => each.flatMap(moved)) } };
   }
-  return deferred && !base.placed && op.kind === "reshape" && unitReshape(base.shape, shape)
-    ? { deferred }
-    : {};
+  if (!deferred || base.placed) return {};
+  if (op.kind === "transpose") return { deferred: transposedStep(e, deferred, base.shape, op.order) };
+  return op.kind === "reshape" && unitReshape(base.shape, shape) ? { deferred } : {};
 }
 
 /** A value that only one consumer needs, or a slice of weights, is rearranged by the host as it is loaded. */
@@ -192,7 +229,7 @@ export function viewed(e: Emitter, base: Value, op: ViewOp): Value {
   if (op.kind !== "transpose" && op.kind !== "reverse" && sameShape(shape, base.shape)) return base;
   const loaded = onHost(base, op, shape);
   if (loaded) return loaded;
-  const forms = formsAfter(base, op, shape);
+  const forms = formsAfter(e, base, op, shape);
   const { placed, frozen } = base;
   const result = pending(
     e,
