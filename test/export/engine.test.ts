@@ -1,6 +1,6 @@
 // The `device` option: the simulator's Engine, on the stand-in.
 import { readFileSync } from "node:fs";
-import { array, compile, f32, i32, optim, simulate, trace } from "tilewright";
+import { array, compile, f32, hostCall, i32, optim, simulate, trace, whileLoop } from "tilewright";
 import { expect, test } from "vitest";
 import { range } from "../../src/base/shape.js";
 import { liveness } from "../../src/program/liveness.js";
@@ -99,6 +99,34 @@ describeStandIn("an engine on the stand-in", () => {
     const expected = { gathered: array([40, 10, 40], [3]), counts: array([1, 0, 0, 2], [4]) };
     expectAllClose(await simulated(program, inputs), expected, 0);
     expectAllClose(await runAndClose(onStandIn(program, { device: "ipu-model" }), inputs), expected, 0);
+  });
+
+  test("recovers from a host function that throws, and from a cancelled run", async () => {
+    const answer = ([x]) => {
+      if (x.item() < 0) throw new Error("negative");
+      return [x];
+    };
+    // Counting never reaches a limit above 2^24.
+    const graph = trace({ x: f32() }, ({ x }) => {
+      const [limit] = hostCall("check", [x], [f32()], answer);
+      return {
+        y: whileLoop(
+          x.mul(0),
+          (count) => count.lt(limit),
+          (count) => count.add(1),
+        ),
+      };
+    });
+    const engine = await onStandIn(await compile(graph, { tiles: 2 }));
+    const run = async (x, signal?) => (await engine.run({ x: array([x], []) }, { signal })).y.item();
+    await expect(run(-1)).rejects.toMatchObject({
+      code: "fault",
+      message: expect.stringContaining("negative"),
+    });
+    expect(await run(2.5)).toBe(3);
+    await expect(run(1e9, AbortSignal.timeout(50))).rejects.toMatchObject({ code: "cancelled" });
+    expect(await run(7)).toBe(7);
+    await engine.close();
   });
 
   test("says so when the host has no IPU", async () => {
