@@ -11,8 +11,9 @@ const GENERATED = join(SIMULATOR, "generated");
 
 async function hashOfSources(): Promise<string> {
   const hash = createHash("sha256").update(await readFile(SELF));
-  for (const folder of ["assembly", "threads"].map((name) => join(SIMULATOR, name)))
-    for (const name of (await readdir(folder)).sort()) hash.update(await readFile(join(folder, name)));
+  for (const folder of ["assembly", "kernels", "threads"].map((name) => join(SIMULATOR, name)))
+    for (const name of (await readdir(folder)).filter((each) => each.endsWith(".ts")).sort())
+      hash.update(await readFile(join(folder, name)));
   return hash.digest("hex");
 }
 
@@ -47,6 +48,7 @@ async function buildWorker(source: string, name: string, platform: "node" | "bro
     entryPoints,
     platform,
     bundle: true,
+    external: ["binaryen"],
     target: "es2023",
     write: false,
   });
@@ -59,6 +61,7 @@ export async function buildWasm(): Promise<void> {
   await mkdir(GENERATED, { recursive: true });
   await Promise.all([
     buildRuntime(),
+    buildWorker("assembler.ts", "assembler.cjs", "node"),
     buildWorker("worker.ts", "worker.cjs", "node"),
     buildWorker("worker.browser.ts", "worker.browser.js", "browser"),
   ]);

@@ -1,4 +1,4 @@
-// What the simulator needs of Node. platform.browser.ts has the same exports.
+// What the simulator needs of Node. platform.browser.ts stands in for it in a browser.
 import { readFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { setImmediate } from "node:timers/promises";
@@ -35,9 +35,15 @@ export function readRuntime(): Promise<BufferSource> {
   });
 }
 
+/** `script` is in generated/. It is plain JavaScript, so the parent's loaders would only slow its start. */
+export function startWorker(script: string, onDeath: (cause: unknown) => void): Worker {
+  const worker = new Worker(new URL(`./generated/${script}`, import.meta.url), { execArgv: [] });
+  return worker
+    .on("error", onDeath)
+    .on("exit", (status) => onDeath(new Error(`it exited with status ${status}`)));
+}
+
 export function startThread(onDeath: (cause: unknown) => void): Thread {
-  // The worker is plain JavaScript, and the parent's loaders would only slow its start.
-  const worker = new Worker(new URL("./generated/worker.cjs", import.meta.url), { execArgv: [] });
-  worker.on("error", onDeath).on("exit", (status) => onDeath(new Error(`it exited with status ${status}`)));
+  const worker = startWorker("worker.cjs", onDeath);
   return { endpoint: endpointOf(worker), detach: () => worker.unref(), stop: () => worker.terminate() };
 }

@@ -138,11 +138,16 @@ export async function openSimulator(
   const threads = plan.shared ? sharing.threads : 1;
   const workers = new Workers(threads - 1);
   try {
-    const kernels: WebAssembly.Module[] = [];
+    // Each is assembled and compiled on other threads while the next is written.
+    const building: Promise<WebAssembly.Module>[] = [];
     for (const kernel of plan.kernels) {
-      await pace({ phase: "build kernels", done: kernels.length, total: plan.kernels.length });
-      kernels.push(await compileKernel(kernel, checked));
+      await pace({ phase: "build kernels", done: building.length, total: plan.kernels.length });
+      const module = compileKernel(kernel, checked);
+      // Its failure is met below, unless a cancel comes first.
+      module.catch(() => {});
+      building.push(module);
     }
+    const kernels = await Promise.all(building);
     runtime ??= await WebAssembly.compile(await readRuntime());
     const { entries, prepare, homes, sites } = plan;
     const setup: Setup = {

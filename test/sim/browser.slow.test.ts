@@ -6,7 +6,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { delimiter, extname, join, resolve } from "node:path";
 import { build } from "esbuild";
-import { chromium } from "playwright-core";
+import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import * as library from "../../src/index.js";
 
@@ -34,8 +34,8 @@ describe.skipIf(!executablePath)("in a browser", () => {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Embedder-Policy": "require-corp",
   };
-  let folder;
-  let browser;
+  let folder: string;
+  let browser: Browser;
   const server = createServer(({ url }, response) => {
     const path = join(folder, "dist/browser", url);
     const file = extname(path) && existsSync(path);

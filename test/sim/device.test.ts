@@ -13,7 +13,7 @@ vi.mock("node:worker_threads", async (original) => {
   class Worker extends threads.Worker {
     constructor(...args) {
       super(...args);
-      workers.push(this);
+      if (String(args[0]).endsWith("worker.cjs")) workers.push(this);
     }
   }
   return { ...threads, Worker };

@@ -43,6 +43,8 @@ const SCENES = {
     return { busy: (user + system) / 500_000 };
   },
   async dropped() {
+    // Whatever worker builds kernels starts before the count does.
+    await (await opened()).close();
     const exited = [];
     process.on("worker", (worker) => {
       const index = exited.push(false) - 1;

@@ -1,0 +1,2 @@
+// A browser assembles kernels on the calling thread, and keeps none on disk.
+export { assemble as binaryOf } from "./assemble.js";
