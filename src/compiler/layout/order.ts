@@ -23,11 +23,15 @@ export function withInner(order: Order, axis: number): Order {
   return { axes: [...order.axes.filter((other) => other !== axis), axis] };
 }
 
-/** Drops a grain that blocks of `extents` would not fill. Its axis stays innermost, if it has any length. */
+/** Drops a grain that a short axis would leave largely empty. The axis stays innermost. */
 export function fittedTo(order: Order, extents: Shape): Order {
   const { grain } = order;
-  if (!grain || extents[grain.axis] >= grain.size) return order;
-  return withInner(order, grain.axis);
+  return grain && isShort(extents[grain.axis], grain.size) ? withInner(order, grain.axis) : order;
+}
+
+/** Whether an axis is too short to be cut or padded in units of `multiple`. */
+export function isShort(size: number, multiple: number): boolean {
+  return size < 2 * multiple && size !== multiple;
 }
 
 /** Axis i of the result is old axis `from[i]`, or new where that is undefined. New axes go outermost. */

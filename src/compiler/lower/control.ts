@@ -1,12 +1,14 @@
 // Loops, branches and calls. Each body is lowered once, over homes that take their layouts from it.
+
 import type { TensorType } from "../../base/shape.js";
 import type { Body, OpOf } from "../../graph/graph.js";
 import type { Step, VariableId } from "../../program/program.js";
 import type { Layout } from "../layout/layout.js";
+import { residentBlocks } from "../layout/local.js";
 import type { Emitter } from "./emitter.js";
 import { home, store } from "./homes.js";
 import { relaid } from "./relayout.js";
-import { placedValue, type Value } from "./value.js";
+import { pending, placedValue, type Value } from "./value.js";
 
 /** Lowers a body into `steps`, and ends it by storing its results in `homes`. */
 export type LowerBody = (
@@ -31,6 +33,15 @@ function released(value: Value): Value {
   return placedValue(value.place());
 }
 
+/** What a loop only reads is brought into its first consumer's layout once, before the loop. */
+function hoisted(e: Emitter, value: Value): Value {
+  const { placed } = value;
+  if (!placed || value.literal !== undefined || placed.view.repeats || value.forms.index) return value;
+  return pending(e, value, value.frozen, (wish) => {
+    return wish && !residentBlocks(e.variables, placed.view, wish) ? relaid(e, placed.view, wish) : placed;
+  });
+}
+
 export class Control {
   private readonly callees = new Map<Body, Map<number, Callee>>();
 
@@ -45,7 +56,12 @@ export class Control {
     if (trips === 0) return initial;
     const carried = this.homes(initial);
     const steps: Step[] = [];
-    await this.lower(body, [...carried, ...args.slice(carried.length)], carried, steps);
+    await this.lower(
+      body,
+      [...carried, ...args.slice(carried.length).map((value) => hoisted(e, value))],
+      carried,
+      steps,
+    );
     e.fence();
     for (const [i, target] of carried.entries()) store(e, target, initial[i]);
     e.append(

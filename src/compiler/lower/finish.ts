@@ -32,11 +32,13 @@ function rolesOf(e: Emitter): (id: number) => Variable["role"] {
   const later = accesses(configure, run, read);
   const needed = new Set(later.flatMap(({ reads, writes }) => [...reads, ...writes]));
   const changed = new Set(later.flatMap(({ writes }) => writes));
-  const weights = new Set(
-    load.flatMap((step) =>
-      step.kind === "stream" && e.ports[step.port].role === "state" ? [step.variable] : [],
-    ),
-  );
+  // What is made from weights at load is weights too.
+  const weights = new Set<number>();
+  for (const step of load) {
+    const { reads, writes } = deepAccesses(step, e);
+    if (step.kind === "stream" ? e.ports[step.port].role === "state" : reads.some((id) => weights.has(id)))
+      for (const id of writes) weights.add(id);
+  }
   return (id) => {
     if (!prepared.has(id) || !needed.has(id)) return "temporary";
     return changed.has(id) || weights.has(id) ? "state" : "constant";

@@ -20,10 +20,13 @@ import {
   roomOf,
   validAlong,
 } from "../layout/layout.js";
+import { followView, residentBlocks } from "../layout/local.js";
 import { rowMajor } from "../layout/order.js";
+import { splittableExtents } from "../layout/split.js";
+import type { View } from "../layout/view.js";
 import type { Emitter } from "./emitter.js";
 import { lowerFused, mapped } from "./nest.js";
-import { deliver, sourceExtents } from "./relayout.js";
+import { deliver } from "./relayout.js";
 import { restingLayout, rowMultiple } from "./spread.js";
 import { type Formula, leaf, mapTerm, reduceTerm } from "./terms.js";
 import { placedValue, splat, type Value, wholeVariable } from "./value.js";
@@ -43,6 +46,8 @@ const RESIDENT_CYCLES_PER_BYTE = 1 / 16;
 
 interface Lookup {
   readonly shape: Shape;
+  /** The table's own axes that the batch and the columns stand for. */
+  readonly merged: readonly [batch: Shape, columns: Shape];
   readonly table: Value;
   readonly indices: Value;
 }
@@ -57,6 +62,7 @@ function flattened(e: Emitter, batchRank: number, table: Value, indices: Value):
   ];
   return {
     shape,
+    merged: [table.shape.slice(0, batchRank), table.shape.slice(batchRank + 1)],
     table: reshape(
       e,
       table,
@@ -66,18 +72,37 @@ function flattened(e: Emitter, batchRank: number, table: Value, indices: Value):
   };
 }
 
+/** The row-major blocks that a table already lies in, if it does. */
+function residentLayout(e: Emitter, view: View): Layout | undefined {
+  const layout = followView(e.variables, view, rowMajor(view.shape.length), rowMultiple(view.dtype));
+  return (
+    layout &&
+    e.variables[view.pieces[0].variable].group === e.site.group &&
+    residentBlocks(e.variables, view, layout) &&
+    layout
+  );
+}
+
 /** `combined` is the axis whose parts have to be combined afterwards. */
-function gridOf(e: Emitter, { shape, table }: Lookup, combined: number, cutsLookups: boolean): Layout {
+function gridOf(
+  e: Emitter,
+  { shape, merged, table }: Lookup,
+  combined: number,
+  cutsLookups: boolean,
+): Layout {
   const bytes = bytesOf(table.dtype);
   const words = bytes / 4;
   const { tileCount } = e.site;
-  const held =
-    table.placed?.layout && table.placed.view.order.axes.at(-1) === 2
-      ? sourceExtents(table.placed.view)
-      : undefined;
+  const own = table.placed && residentLayout(e, table.placed.view);
+  const held = own?.extents;
   const free = !table.placed;
   const phase = exchangeCycles(e.target, 0);
-  const rules = [1, 1, cutsLookups ? 1 : [shape[LOOKUPS]], 8 / bytes];
+  // Blocks that are also blocks of the table's own shape let a table that is updated stay where it is.
+  const [batchRule, columnRule] = merged.map((all, i) => {
+    const [sizes, multiple] = [all.filter((size) => size > 1), i ? 8 / bytes : 1];
+    return sizes.length > 1 ? splittableExtents(sizes, multiple, tileCount) : multiple;
+  });
+  const rules = [batchRule, 1, cutsLookups ? 1 : [shape[LOOKUPS]], columnRule];
   const cost = ([batch, rows, lookups, columns]: Shape, blocks: number): number => {
     const stays =
       lookups === shape[LOOKUPS] &&
@@ -107,12 +132,12 @@ function gridOf(e: Emitter, { shape, table }: Lookup, combined: number, cutsLook
   const geometry = geometryOf(shape, extents, rowMajor(4), extents.with(COLUMNS, columns));
   const parts = partsOf(geometry);
   const count = product(parts);
-  const own = table.placed?.layout?.tiles;
-  const same = held && TABLE.every((axis, i) => extents[axis] === held[i]) && count === own?.length;
+  if (own && parts[LOOKUPS] === 1 && TABLE.every((axis, i) => extents[axis] === own.extents[i]))
+    return { ...geometry, partStrides: own.partStrides.toSpliced(LOOKUPS, 0, 1), tiles: own.tiles };
   return {
     ...geometry,
     partStrides: partStridesOf(parts, [LOOKUPS, ...TABLE]),
-    tiles: same ? own : e.tiles(count, free),
+    tiles: e.tiles(count, free),
   };
 }
 

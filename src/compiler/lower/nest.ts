@@ -164,7 +164,9 @@ function runFused(e: Emitter, fused: Fused, wish?: Layout, order?: Order): Place
   ) as (number | undefined)[];
   const inside = leavesOf(reduction.args);
   const goal =
-    wish ?? leavesOf(outputs).find((value) => value.pinned && !inside.includes(value))?.placed?.layout;
+    wish ??
+    leavesOf(outputs).find((value) => value.pinned && value.placed && !inside.includes(value))?.placed
+      ?.layout;
   const usable = goal?.dims.every(({ axis }) => names.includes(axis));
   const space = chooseSpace(e, {
     shape,

@@ -6,18 +6,23 @@ import { nameOf, UniqueNames } from "../passes/names.js";
 export class Rows {
   readonly list: OpInfo[] = [];
   private readonly ids = new Map<string, OpId>();
+  private readonly products = new Set<string>();
   private readonly names = new UniqueNames();
 
-  /** A product has a row to itself. Other nodes share one when they come from one op on one line. */
+  /** A product has a row to itself. Other nodes share one when they come from one op on one line,
+   * which for an op with a product is "name.rest". */
   of(origin: Origin): OpId {
-    return this.find(origin.op, origin.label ?? nameOf(origin), origin.source, origin.label !== undefined);
+    const { op, label, source } = origin;
+    if (label !== undefined) return this.find(op, label, source);
+    const name = nameOf(origin);
+    return this.find(op, this.products.has(JSON.stringify([op, name])) ? `${name}.rest` : name, source);
   }
 
   /** The row for the copies that bring an op's operands into the order that it needs. */
   rearranging(op: OpId): OpId {
     const { name, source, rearranges } = this.list[op];
     if (rearranges) return op;
-    const id = this.find("rearrange", name, source, false);
+    const id = this.find("rearrange", name, source);
     this.describe(id, { rearranges: true });
     return id;
   }
@@ -26,8 +31,8 @@ export class Rows {
     this.list[op] = { ...this.list[op], ...details };
   }
 
-  private find(kind: string, name: string, source: string, isProduct: boolean): OpId {
-    const key = JSON.stringify([kind, name, source, isProduct]);
+  private find(kind: string, name: string, source: string): OpId {
+    const key = JSON.stringify([kind, name, source]);
     const id =
       this.ids.get(key) ?? this.list.push({ name: this.names.take(name, kind), kind, source, plan: "" }) - 1;
     this.ids.set(key, id);
@@ -36,6 +41,8 @@ export class Rows {
 
   /** Keeps a product's name free for it. */
   reserve(origin: Origin): void {
-    if (origin.label !== undefined) this.of(origin);
+    if (origin.label === undefined) return;
+    this.products.add(JSON.stringify([origin.op, origin.label]));
+    this.of(origin);
   }
 }

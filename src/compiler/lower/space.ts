@@ -167,9 +167,9 @@ function costOf(
     const busy = shared
       ? elements + LAUNCH_CYCLES
       : terms > 1
-        ? terms * roundUp(results, WORKERS)
+        ? Math.max(terms * roundUp(results, WORKERS), least)
         : Math.max(elements, least);
-    const later = partials === 1 ? 0 : exchange + LAUNCH_CYCLES + 2 * Math.max(results, 3 * partials);
+    const later = partials === 1 ? 0 : exchange + 2 * (LAUNCH_CYCLES + Math.max(results, 3 * partials));
     const tidiness =
       RUN_COST * runsInto(extents, shape, order) * (terms > 1 ? 0 : 1) +
       (blocks * (elements + least)) / tileCount / 16;

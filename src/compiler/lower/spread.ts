@@ -3,7 +3,7 @@ import { bytesOf, type DType } from "../../base/dtype.js";
 import { product, roundUp, type Shape, sizeBytes, type TensorType } from "../../base/shape.js";
 import { type CutRules, cheapestCut, runsInto } from "../layout/cuts.js";
 import { geometryOf, type Layout, paddedRows, partStridesOf, partsOf } from "../layout/layout.js";
-import { fittedTo, innerAxis, type Order, rowMajor } from "../layout/order.js";
+import { fittedTo, innerAxis, isShort, type Order, rowMajor } from "../layout/order.js";
 import type { Emitter } from "./emitter.js";
 
 /** A smaller block costs more in exchange code and vertex state than it saves. PopLibs' figure for weights. */
@@ -27,8 +27,9 @@ export function cutRules(shape: Shape, ...orders: Order[]): number[] {
   const rules = shape.map(() => 1);
   for (const order of orders) {
     const inner = innerAxis(order, shape);
-    if (inner !== undefined)
-      rules[inner] = Math.max(rules[inner], order.grain?.axis === inner ? order.grain.size : CUT_MULTIPLE);
+    if (inner === undefined) continue;
+    const multiple = order.grain?.axis === inner ? order.grain.size : CUT_MULTIPLE;
+    rules[inner] = Math.max(rules[inner], isShort(shape[inner], multiple) ? shape[inner] : multiple);
   }
   return rules;
 }

@@ -29,6 +29,13 @@ export interface Reduction {
   readonly onSpace?: (space: Layout) => void;
 }
 
+/** The last step of an op, which is still to do. */
+export interface Deferred {
+  readonly term: Term<Value>;
+  readonly over?: Reduction;
+  readonly op: OpId;
+}
+
 /** What a consumer may use instead of placing the value. */
 export interface Forms {
   /** It is in an array on the host, and `load` brings any view of that array to the tiles. */
@@ -38,7 +45,7 @@ export interface Forms {
   /** It is a broadcast or the windows of `base`, with a list of uses for each axis of that. */
   readonly indexed?: { readonly base: Value; readonly uses: readonly (readonly Use[])[] };
   /** It is an expression that its consumer may evaluate. */
-  readonly deferred?: { readonly term: Term<Value>; readonly over?: Reduction; readonly op: OpId };
+  readonly deferred?: Deferred;
 }
 
 export class Value implements TensorType {

@@ -1,8 +1,7 @@
 // Reshapes, slices and the like. Nearly always they move nothing.
 
-import { product, range, type Shape, sameShape, stridesOf, sum, type TensorType } from "../../base/shape.js";
+import { product, range, type Shape, sameShape, sum, type TensorType } from "../../base/shape.js";
 import { inferTypes } from "../../graph/infer.js";
-import { extentsOf } from "../layout/cuts.js";
 import { type Layout, renameLayout } from "../layout/layout.js";
 import {
   innerAxis,
@@ -13,6 +12,7 @@ import {
   unitReshape,
   withInner,
 } from "../layout/order.js";
+import { splitLayout, splittableExtents } from "../layout/split.js";
 import { applyView, concatViews, hasHoles, reshapeView, type View, type ViewOp } from "../layout/view.js";
 import type { Emitter } from "./emitter.js";
 import { relaid, sourceExtents } from "./relayout.js";
@@ -40,26 +40,9 @@ function pulledBack(e: Emitter, op: ViewOp, base: TensorType, wish: Layout): Lay
   const back = op.kind === "transpose" ? inverse(op.order) : renaming(op, wish.shape, base.shape);
   const order = op.kind === "reshape" ? reshapeOrder(wish.order, wish.shape, base.shape) : wish.order;
   return (
-    (back && renamed(wish, back)) ||
+    (back ? renamed(wish, back) : op.kind === "reshape" && splitLayout(wish, base.shape)) ||
     spreadLayout(e, base, { order: op.kind === "transpose" ? undefined : order, lasting: true })
   );
-}
-
-function divisors(size: number): number[] {
-  const low = range(Math.floor(Math.sqrt(size)), 1).filter((d) => size % d === 0);
-  return [...low, ...low.map((d) => size / d)];
-}
-
-/** The extents of a merged axis whose blocks are also blocks of the axes `sizes` that it splits into. */
-function splittableExtents(sizes: Shape, multiple: number, tiles: number): number[] {
-  const extents = stridesOf(sizes).flatMap((inner, i) =>
-    (i === 0 ? extentsOf(sizes[0], 1, tiles) : divisors(sizes[i])).map((count) => count * inner),
-  );
-  const whole = product(sizes);
-  const aligned = extents.filter(
-    (extent) => extent % multiple === 0 || extent % sizes[sizes.length - 1] === 0,
-  );
-  return [...new Set([whole, ...aligned])].sort((a, b) => b - a);
 }
 
 function spansAfterMerge(view: View, axes: readonly number[]): number {

@@ -124,8 +124,8 @@ export function fuse(body: Body): Fusion {
     )
       continue;
     const renames =
-      isOp(next, "reshape") && unitReshape(types[id].shape, next.op.shape) && joinsNext.has(next.outputs[0]);
-    if (next.op.kind === "map" || renames) joinsNext.add(id);
+      isOp(next, "transpose") || (isOp(next, "reshape") && unitReshape(types[id].shape, next.op.shape));
+    if (next.op.kind === "map" || (renames && joinsNext.has(next.outputs[0]))) joinsNext.add(id);
   }
   // A node that takes a value twice is two consumers of it.
   const uses = users.map((list, id) =>

@@ -23,7 +23,7 @@ export interface Plan {
 const FILL_CYCLES_PER_BYTE = 1 / 8;
 const SUM_CYCLES = { f32: { term: 0.5, result: 3 }, f16: { term: 1, result: 2 } } as const;
 const CAST_CYCLES_PER_ELEMENT = 0.75;
-const TRANSPOSE_CYCLES_PER_ELEMENT = 3;
+const TRANSPOSE_CYCLES_PER_ELEMENT = 4;
 /** Of plans this close, the one on fewer tiles wins: it needs less code and vertex state. */
 const WHOLE_CHIP_SURCHARGE = 0.02;
 
@@ -108,7 +108,7 @@ export function planProduct(problem: Problem, target: Target, name: string): Pla
         summed * (SUM_CYCLES[partials].term + (k.parts > 15 ? SUM_CYCLES[partials].result : 0.5) / k.parts);
     } else if (partials !== input) cycles += LAUNCH_CYCLES + elements * CAST_CYCLES_PER_ELEMENT;
     if (problem.inner === (swapped ? "n" : "m"))
-      cycles += LAUNCH_CYCLES + (TRANSPOSE_CYCLES_PER_ELEMENT * results) / Math.min(tiles, blocks);
+      cycles += phase + LAUNCH_CYCLES + (TRANSPOSE_CYCLES_PER_ELEMENT * results) / Math.min(tiles, blocks);
     const temporaryBytes = elements * outBytes + Math.max(leftIn + rightIn, summed * outBytes);
     const fits = temporaryBytes <= budget && elements * outBytes <= roomForResults;
     const price = cycles * (1 + (WHOLE_CHIP_SURCHARGE * blocks) / tiles);
