@@ -32,6 +32,7 @@ const COMMAND = {
   cli: "src/cli/main.ts",
   register: "src/cli/register.ts",
   "module-hooks": "src/cli/module-hooks.ts",
+  "tune-worker": "src/cli/tune/tune-worker.ts",
 };
 
 /** Folders that the code finds beside itself. */

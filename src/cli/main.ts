@@ -3,13 +3,25 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { type ErrorCode, TilewrightError } from "../base/errors.js";
 import { compileCommand } from "./commands/compile.js";
+import { diffCommand } from "./commands/diff.js";
 import { estimateCommand } from "./commands/estimate.js";
 import { exportCommand } from "./commands/export.js";
+import { profileCommand } from "./commands/profile.js";
 import { runCommand } from "./commands/run.js";
 import { targetsCommand } from "./commands/targets.js";
+import { tuneCommand } from "./commands/tune.js";
 import { clearProgress, printMessage } from "./terminal.js";
 
-const COMMANDS = [runCommand, estimateCommand, compileCommand, exportCommand, targetsCommand];
+const COMMANDS = [
+  runCommand,
+  estimateCommand,
+  profileCommand,
+  tuneCommand,
+  diffCommand,
+  compileCommand,
+  exportCommand,
+  targetsCommand,
+];
 
 const BUG = 1;
 const STATUS: Record<ErrorCode, number> = {

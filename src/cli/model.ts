@@ -15,7 +15,7 @@ import { microBatchesPerRun } from "../runtime/inputs.js";
 import { readOptions } from "../runtime/options-file.js";
 import { type Program, tiledOf } from "../runtime/program.js";
 import { assignState } from "../runtime/stored/checkpoint.js";
-import { loadProgram } from "../runtime/stored/twx.js";
+import { loadProgram, withChanges } from "../runtime/stored/twx.js";
 import type { ModelFlags } from "./flags.js";
 import { onProgress } from "./terminal.js";
 import { graphOfModule } from "./user-module.js";
@@ -69,16 +69,41 @@ export async function loadGraph(path: string, dims: ModelFlags["dim"], sample: A
   throw await wrongFormat(source, "a model", "its name must end in .onnx, .twx, .ts or .js");
 }
 
+function isCompiled(path: string): boolean {
+  return extname(path).toLowerCase() === ".twx";
+}
+
+/** What a model prints must not get into the JSON. */
+function keepOutputClean({ json }: ModelFlags): void {
+  if (json) globalThis.console = new Console(process.stderr);
+}
+
+/** For commands that compile a model many times. `changes` win over the flags, and `known` saves tracing it again. */
+export async function loadUncompiled(
+  path: string,
+  flags: ModelFlags,
+  changes: CompileOptions = {},
+  known?: Graph,
+): Promise<{ graph: Graph; options: CompileOptions }> {
+  keepOutputClean(flags);
+  const options = { ...(await optionsOf(flags)), ...changes };
+  if (isCompiled(path)) {
+    const { graph, options: saved } = tiledOf((await loadModel(path, { dim: flags.dim })).program);
+    return { graph, options: withChanges(saved, options) };
+  }
+  const sample = firstMicroBatch(await readInputs(flags.input ?? []), options);
+  return { graph: known ?? (await loadGraph(path, flags.dim, sample)), options };
+}
+
 export async function loadModel(
   path: string,
   flags: ModelFlags,
 ): Promise<{ program: Program; inputs: Arrays }> {
-  // What a model prints must not get into the JSON.
-  if (flags.json) globalThis.console = new Console(process.stderr);
+  keepOutputClean(flags);
   const options = await optionsOf(flags);
   const inputs = await readInputs(flags.input ?? []);
   const all = { ...options, cacheDir: flags.cacheDir, onProgress };
-  const compiled = extname(path).toLowerCase() === ".twx";
+  const compiled = isCompiled(path);
   if (compiled && flags.dim) throw badInput(`the sizes in ${path} are fixed; give --dim when compiling it`);
   const program = compiled
     ? await loadProgram(path, all)

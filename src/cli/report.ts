@@ -1,8 +1,8 @@
 // The report, for people and as JSON.
-import { showBytes, showCount, showSeconds, showShare, showTable } from "../base/table.js";
+import { printable, showBytes, showCount, showSeconds, showShare, showTable } from "../base/table.js";
 import { assertFits } from "../estimate/fit.js";
 import type { Report } from "../estimate/report.js";
-import type { RunReport } from "../profiler/types.js";
+import type { Finding, RunReport } from "../profiler/types.js";
 import { type Program, tiledOf } from "../runtime/program.js";
 import { profile } from "../runtime/report.js";
 import type { ModelFlags } from "./flags.js";
@@ -68,6 +68,11 @@ export function printReport(report: RunReport, flags: ModelFlags, top = 0): void
     ];
     printResult(tables.filter(Boolean).join("\n\n"));
   }
+}
+
+export function printFindings(findings: readonly Finding[]): void {
+  for (const { title, detail, advice } of findings)
+    printResult(`\n${[title, detail, advice].map(printable).join("\n  ")}`);
 }
 
 /** A program that does not fit still gets its report, and then the error. */

@@ -3,6 +3,7 @@ import { type Command, Option } from "commander";
 import { showType } from "../../base/shape.js";
 import { showTable } from "../../base/table.js";
 import { safeFileNames } from "../../formats/file-names.js";
+import { writeFileAtomically } from "../../formats/files.js";
 import { writeNpy } from "../../formats/npy.js";
 import type { Arrays } from "../../runtime/engine.js";
 import { checkInputs } from "../../runtime/inputs.js";
@@ -18,6 +19,7 @@ interface RunFlags extends ModelFlags, EngineOptions {
   readonly out?: string;
   readonly repeat: number;
   readonly saveWeights?: string;
+  readonly trace?: string;
 }
 
 const VALUES_SHOWN = 6;
@@ -58,7 +60,9 @@ async function run(model: string, flags: RunFlags): Promise<void> {
       const delivered = await deliver(outputs, flags.out);
       if (flags.saveWeights) await engine.saveCheckpoint(flags.saveWeights);
       if (!flags.json) printResult(`${delivered}\n`);
-      printReport(engine.profile(), flags);
+      const profile = engine.profile();
+      if (flags.trace) await writeFileAtomically(flags.trace, profile.toTrace());
+      printReport(profile, flags);
     } finally {
       await engine.close();
     }
@@ -77,5 +81,6 @@ export function runCommand(): Command {
     .option("--threads <n>", "threads of the simulator; one for each core unless told", wholeNumber(1))
     .option("--checked", "check every memory access; slower, with the same results")
     .option("--save-weights <file>", "afterwards, write the weights and optimiser state as a checkpoint")
+    .option("--trace <file.json>", "write the timeline and the host's phases for Perfetto")
     .addOption(new Option("--device <name>", "where to run; sim unless told").choices(DEVICES));
 }

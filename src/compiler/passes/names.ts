@@ -35,7 +35,10 @@ export function macsOf({ op, inputs, outputs }: Node, { types }: Body): number {
   return product([...types[outputs[0]].shape, ...depth]);
 }
 
-/** An entry for a product's own name wins over one for the layer or scope that it is in. */
+/**
+ * An entry for a product's own name wins over one for the layer or scope that it is in. A scope's first
+ * product has the scope's name, so "name#1" means that product alone.
+ */
 export function applyOpOptions(body: Body, ops: Readonly<Record<string, OpOptions>>): Body {
   const entries = new Map(Object.entries(ops));
   const names = new UniqueNames();
@@ -52,12 +55,13 @@ export function applyOpOptions(body: Body, ops: Readonly<Record<string, OpOption
   const result = rewriteBody(body, (node, inputs, into, from) => {
     const scope = nameOf(node.origin);
     const label = isProduct(node) ? names.take(scope) : undefined;
-    known.add(scope).add(label ?? scope);
+    const own = label === scope ? `${scope}#1` : label;
+    known.add(scope).add(own ?? scope);
     const ofScope = node.origin.path ? entries.get(scope) : undefined;
-    const { mapping: _, ...plan } = label === undefined ? {} : { ...ofScope, ...entries.get(label) };
-    if (label !== undefined) planned.add(label).add(scope);
+    const { mapping: _, ...plan } =
+      label === undefined ? {} : { ...ofScope, ...entries.get(label), ...entries.get(own ?? label) };
+    if (own !== undefined) planned.add(own).add(scope);
     const origin = label === undefined ? node.origin : { ...node.origin, label };
-    const outputs = into.copy({ ...node, origin, hints: { ...node.hints, ...plan } }, from, inputs);
     // A scope's mapping is for its last result.
     const byScope =
       (node.origin.path || label === undefined) && lastIn(from).get(scope) === node.outputs[0]
@@ -65,8 +69,10 @@ export function applyOpOptions(body: Body, ops: Readonly<Record<string, OpOption
         : undefined;
     const byLabel =
       label !== undefined && (label !== scope || !node.origin.path) ? entries.get(label) : undefined;
-    const mapping = byLabel?.mapping ?? byScope?.mapping;
-    if (!mapping) return outputs;
+    const mapping = entries.get(own ?? "")?.mapping ?? byLabel?.mapping ?? byScope?.mapping;
+    const op = mapping && node.op.kind === "mapTo" ? { ...node.op, mapping } : node.op;
+    const outputs = into.copy({ ...node, op, origin, hints: { ...node.hints, ...plan } }, from, inputs);
+    if (!mapping || op.kind === "mapTo") return outputs;
     return outputs.with(
       0,
       into.add(

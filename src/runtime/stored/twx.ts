@@ -46,7 +46,7 @@ export async function saveProgram(program: Program, path: Path): Promise<void> {
 }
 
 /** The options under which a saved graph is compiled again. A default that follows a changed option follows it again. */
-function withChanges(saved: CompileOptions, changes: CompileOptions): CompileOptions {
+export function withChanges(saved: CompileOptions, changes: CompileOptions): CompileOptions {
   const tiles = saved.tiles === targetNamed(saved.target ?? "gc200").tiles ? undefined : saved.tiles;
   return { ...saved, ...(changes.target && changes.target !== saved.target && { tiles }), ...changes };
 }
