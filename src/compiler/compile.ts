@@ -1,22 +1,27 @@
 // From a graph to a tiled program.
 import { pacer, type TaskOptions } from "../base/progress.js";
-import { range } from "../base/shape.js";
-import type { Graph } from "../graph/graph.js";
-import { type CompileOptions, type ResolvedOptions, resolveOptions } from "../program/options.js";
-import type { Program, TileGroup } from "../program/program.js";
+import type { Body, Graph } from "../graph/graph.js";
+import {
+  type CompileOptions,
+  type ResolvedOptions,
+  resolveOptions,
+  withRandomState,
+} from "../program/options.js";
+import type { Program } from "../program/program.js";
 import { allocate } from "./allocate.js";
 import { type Attempt, leanEnough, remediesFor } from "./fit.js";
+import { withIoTiles } from "./ipus/io-tiles.js";
+import { checkMachine, checkStreamingMemory } from "./ipus/limits.js";
+import { computeGroups, planStages, wholeRun, withStagesThatCount } from "./ipus/run.js";
+import { streamed } from "./ipus/streaming.js";
 import { Lowering } from "./lower/body.js";
 import { Emitter } from "./lower/emitter.js";
 import { finish } from "./lower/finish.js";
-import { batched, runOutputs } from "./passes/batching.js";
+import { runOutputs } from "./passes/batching.js";
 import { microBatch } from "./passes/micro-batch.js";
+import { joinTraps, withTraps } from "./passes/traps.js";
 
 type Pace = ReturnType<typeof pacer>;
-
-function groupsOf({ ipus, tiles }: ResolvedOptions): TileGroup[] {
-  return range(ipus).map((ipu) => ({ ipu, role: "compute", firstTile: 0, tileCount: tiles }));
-}
 
 async function attempt(
   graph: Graph,
@@ -25,12 +30,19 @@ async function attempt(
   searches: Map<string, unknown>,
 ): Promise<Program> {
   await pace({ phase: "simplifying", done: 0, total: 1 });
-  const body = batched(microBatch(graph, options), options);
-  const emitter = new Emitter(graph, options, groupsOf(options), searches);
-  await new Lowering(emitter, body, pace).run();
-  await pace({ phase: "allocating memory", done: 0, total: 1 });
-  const schedule = finish(emitter, runOutputs(graph, options));
-  return { ...schedule, allocation: allocate(schedule), remedies: [] };
+  const traps: string[] = [];
+  checkMachine(graph, options);
+  const micro = microBatch(withStagesThatCount(graph, options), options, traps);
+  return planStages(micro, graph, options, async (staged: Body) => {
+    const run = wholeRun(staged, graph, options);
+    const body = options.floatingPointTraps ? joinTraps(run) : run;
+    const emitter = new Emitter(graph, options, computeGroups(options), searches);
+    await new Lowering(emitter, body, pace).run();
+    await pace({ phase: "allocating memory", done: 0, total: 1 });
+    const schedule = withTraps(withIoTiles(streamed(finish(emitter, runOutputs(graph, options)))), traps);
+    checkStreamingMemory(schedule);
+    return { ...schedule, allocation: allocate(schedule), remedies: [] };
+  });
 }
 
 export async function compileGraph(
@@ -42,7 +54,7 @@ export async function compileGraph(
   const searches = new Map<string, unknown>();
   const plan: Attempt = (model, options, note) =>
     attempt(model, options, note ? (progress) => pace({ ...progress, phase: note }) : pace, searches);
-  const program = await leanEnough(plan, graph, resolveOptions(graph, given));
+  const program = await leanEnough(plan, withRandomState(graph, given), resolveOptions(graph, given));
   return program.allocation.fits
     ? program
     : { ...program, remedies: await remediesFor(plan, program, given) };

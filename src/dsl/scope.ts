@@ -93,8 +93,3 @@ export function stage<T>(index: number, fn: () => T, options: { readonly ipu?: n
   });
   return scoped({ hints }, fn);
 }
-
-/** The backward pass computes the ops inside `fn` again, instead of keeping their results. */
-export function recompute<T>(fn: () => T): T {
-  return scoped({ hints: { recompute: true } }, fn);
-}

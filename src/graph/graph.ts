@@ -127,12 +127,15 @@ export type Op =
   /**
    * Within each group of n replicas: allReduce sums; allGather stacks on a new axis 0; reduceScatter
    * sums [n, ...] and keeps the replica's own row; allToAll swaps row j of member i with row i of member j.
+   * Each operand gives a result.
    */
   | {
       readonly kind: "collective";
       readonly fn: "allReduce" | "allGather" | "reduceScatter" | "allToAll";
       readonly groups: ReplicaGroups;
     }
+  /** Only the compiler makes these, as it spreads a graph over IPUs and over time. No graph of a user's has one. */
+  | ({ readonly kind: "machine" } & MachineAction)
   /** Runs on the host, in program order, whether or not its results are used. */
   | { readonly kind: "host"; readonly fn: HostFunction; readonly results: readonly TensorType[] }
   /**
@@ -146,6 +149,17 @@ export type Op =
       readonly fields: readonly (number | readonly number[])[];
       readonly results: readonly TensorType[];
     };
+
+export type MachineAction =
+  /** An identity that brings its operand to the node's IPU. */
+  | { readonly action: "transfer" }
+  /** Member i of each group takes row i of its own operand. */
+  | { readonly action: "ownRow"; readonly groups: ReplicaGroups }
+  /** Empties a queue, or sets to zero a state that the graph does not declare. */
+  | { readonly action: "clear"; readonly key: string }
+  /** Each key is a queue with one `push` and one `pop`, which holds up to `depth` values. */
+  | { readonly action: "push"; readonly key: string; readonly depth: number }
+  | { readonly action: "pop"; readonly key: string; readonly type: TensorType };
 
 export type OpKind = Op["kind"];
 export type OpOf<K extends OpKind> = Extract<Op, { kind: K }>;
@@ -189,8 +203,8 @@ export interface Hints extends PlanOptions {
   readonly ipu?: number;
   /** Nodes that share this number are independent products, to run at once on separate tiles. */
   readonly sideBySide?: number;
-  /** A forward node whose results the backward pass computes again instead of keeping. */
-  readonly recompute?: boolean;
+  /** Forward nodes that share this number are computed again by the backward pass, from their operands. */
+  readonly recompute?: number;
 }
 
 export interface Node<O extends Op = Op> {
@@ -242,6 +256,7 @@ export function bodiesOf(op: Op): Body[] {
 /** Whether a node must run even when nothing uses its results. */
 export function hasEffect(op: Op): boolean {
   if (op.kind === "output" || op.kind === "assign" || op.kind === "host") return true;
+  if (op.kind === "machine") return "key" in op;
   return bodiesOf(op).some((body) => body.nodes.some((node) => hasEffect(node.op)));
 }
 

@@ -70,3 +70,19 @@ const VIEWS: readonly OpKind[] = [
 export function isView(op: Op): boolean {
   return VIEWS.includes(op.kind);
 }
+
+/** The values that depend only on constants and on state that no run changes. */
+export function frozenValues({ nodes }: Body): Set<ValueId> {
+  const assigned = assignedKeys({ nodes });
+  const frozen = new Set<ValueId>();
+  for (const { op, inputs, outputs } of nodes) {
+    const source = op.kind === "constant" || (op.kind === "state" && !assigned.has(op.key));
+    if (source || (inputs.length > 0 && inputs.every((id) => frozen.has(id)) && !hasEffect(op)))
+      for (const id of outputs) frozen.add(id);
+  }
+  return frozen;
+}
+
+export function assignedKeys({ nodes }: Pick<Body, "nodes">): Set<string> {
+  return new Set(nodes.flatMap(({ op }) => (op.kind === "assign" ? [op.key] : [])));
+}

@@ -1,5 +1,6 @@
 import type { FloatType } from "../base/dtype.js";
 import type { Graph, Mapping, OutputMode, PlanOptions, ReplicaGroups } from "../graph/graph.js";
+import { randomState } from "../graph/random.js";
 import { type TargetName, targetNamed } from "./target.js";
 
 export interface OpOptions extends PlanOptions {
@@ -75,8 +76,15 @@ export function resolveOptions(graph: Graph, options: CompileOptions): ResolvedO
     recompute: graph.training && options.execution === "pipelined",
     inputGroups: { size: 1, stride: 1 },
     shardOptimizerState: false,
-    offChip: {},
+    offChip: options.execution === "phased" ? { weights: true, activations: true, optimizerState: true } : {},
     ioTiles: 0,
     ...Object.fromEntries(given),
   };
+}
+
+/** The graph, with a random state if the options draw random numbers and it has none. */
+export function withRandomState<G extends Graph>(graph: G, options: CompileOptions): G {
+  const draws = options.syntheticData || options.stochasticRounding;
+  if (!draws || graph.states.some(({ role }) => role === "random")) return graph;
+  return { ...graph, states: [...graph.states, randomState()] };
 }

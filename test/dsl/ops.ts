@@ -3,8 +3,9 @@
 import { grad } from "../../src/dsl/autodiff/grad.js";
 import { call, cond, forLoop, whileLoop } from "../../src/dsl/control.js";
 import { sideBySide, windowMax } from "../../src/dsl/ops/index.js";
+import { recompute } from "../../src/dsl/ops/placement.js";
 import { scan, windows } from "../../src/dsl/primitives.js";
-import { recompute, stage } from "../../src/dsl/scope.js";
+import { stage } from "../../src/dsl/scope.js";
 import { type Tensor, typed } from "../../src/dsl/tensor.js";
 import {
   arange,

@@ -11,10 +11,10 @@ import { array, type HostArray } from "../../base/array.js";
 import { type DType, HALF_MAX } from "../../base/dtype.js";
 import { BodyBuilder } from "../../graph/builder.js";
 import { type Body, bodiesOf, type Node, type OutputMode, type ValueId } from "../../graph/graph.js";
-import { isView, mapBodies, prune } from "../../graph/rewrite.js";
+import { assignedKeys, isView, mapBodies, prune } from "../../graph/rewrite.js";
 import { Writer } from "./batching.js";
 import { fuse, type Unit } from "./fuse.js";
-import { assignedKeys, HUGE, Kind, ownOperands, type Plan, planPrecision } from "./precision.js";
+import { HUGE, Kind, ownOperands, type Plan, planPrecision } from "./precision.js";
 
 /** The forms of an f32 value. A "finite" one is f32 with ±65504 in the place of what stands for infinity. */
 const FORMS = ["wide", "finite", "narrow"] as const;

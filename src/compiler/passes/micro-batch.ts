@@ -1,13 +1,23 @@
 // The passes over the graph of one micro batch, in order.
 import type { Body, Graph } from "../../graph/graph.js";
 import type { ResolvedOptions } from "../../program/options.js";
+import { foldScales } from "./fold-scales.js";
 import { half } from "./half.js";
 import { applyOpOptions } from "./names.js";
+import { recomputed } from "./recompute.js";
 import { simplify } from "./simplify.js";
+import { stochastic } from "./stochastic.js";
+import { synthetic } from "./synthetic.js";
+import { addTraps } from "./traps.js";
 
-/** The result repeats nodes on purpose, so it must not be simplified again. */
-export function microBatch(graph: Graph, options: ResolvedOptions): Body {
-  let body = simplify(applyOpOptions(graph.body, options.ops));
+/** The result repeats nodes on purpose, so it must not be simplified again. `traps` gets the traps' messages. */
+export function microBatch(graph: Graph, options: ResolvedOptions, traps: string[] = []): Body {
+  let body = foldScales(simplify(applyOpOptions(graph.body, options.ops)));
   if (options.half) body = half(body, options.outputMode);
-  return body;
+  if (options.stochasticRounding) body = stochastic(body);
+  if (options.syntheticData) body = synthetic(body);
+  if (options.floatingPointTraps) body = addTraps(body, traps);
+  // Last, so that the repeats round where the originals did. A pipeline repeats whole stages instead.
+  const pipelined = options.execution === "pipelined" && options.ipus > 1;
+  return recomputed(body, options.recompute && !pipelined);
 }

@@ -4,7 +4,7 @@
 import { isInt } from "../../base/dtype.js";
 import { product, range } from "../../base/shape.js";
 import { type Body, bodiesOf, type Node, type Op, type ValueId } from "../../graph/graph.js";
-import { isView } from "../../graph/rewrite.js";
+import { assignedKeys, isView } from "../../graph/rewrite.js";
 import { macsOf } from "./names.js";
 
 /** In order: an elementwise result is of the greatest kind among its operands. */
@@ -36,7 +36,7 @@ const WIDE: Precision = { kind: Kind.wide, unbounded: false };
 const NARROW: Precision = { kind: Kind.narrow, unbounded: false };
 
 function join(all: readonly Precision[]): Precision {
-  const kind = all.reduce<Kind>((most, each) => (each.kind > most ? each.kind : most), Kind.constant);
+  const kind = Math.max(Kind.constant, ...all.map((each) => each.kind)) as Kind;
   return { kind, unbounded: kind !== Kind.narrow && all.some((each) => each.unbounded) };
 }
 
@@ -179,10 +179,6 @@ class Planner {
         return joined;
     }
   }
-}
-
-export function assignedKeys(body: Body): Set<string> {
-  return new Set(body.nodes.flatMap(({ op }) => (op.kind === "assign" ? [op.key] : [])));
 }
 
 export function planPrecision(main: Body): Plan {

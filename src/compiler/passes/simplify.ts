@@ -55,7 +55,7 @@ function shortcut(node: Node, inputs: readonly ValueId[], into: BodyBuilder): re
   const producer = into.producer(x);
   switch (op.kind) {
     case "mark":
-      return op.mark === "barrier" ? undefined : inputs;
+      return op.mark === "stopGradient" ? inputs : undefined;
     case "map":
       return op.to === type.dtype ? inputs : undefined;
     case "reduce":
