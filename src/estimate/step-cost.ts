@@ -59,6 +59,13 @@ function transferCycles(target: Target, variable: Variable, seconds: number, byt
   return Math.ceil(seconds * target.clockHz + Math.max(onChip, offChip));
 }
 
+/** Roughly, before there is a variable to ask: the cycles that a link takes to carry this much. */
+export function linkCycles(target: Target, bytes: number): number {
+  return (
+    GLOBAL_SYNC_CYCLES + (LINK_LATENCY_SECONDS.oneTile + bytes / target.linkBytesPerSecond) * target.clockHz
+  );
+}
+
 function variableBytes({ parts, blockSize, dtype }: Variable): number {
   return parts * blockSize * bytesOf(dtype);
 }

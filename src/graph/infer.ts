@@ -256,11 +256,16 @@ const RULES: { [K in Exclude<OpKind, SourceKind>]: Rule<K> } = {
     need(sameTypes(results, resultsOf(op.ifFalse, args, need)), "both branches must return the same types");
     return results;
   },
-  collective({ fn, groups }, [x], need) {
-    if (fn === "allReduce") return [x];
-    if (fn === "allGather") return one(x.dtype, [groups.size, ...x.shape]);
-    need(x.shape[0] === groups.size, `axis 0 must have a row for each of the ${groups.size} replicas`);
-    return fn === "allToAll" ? [x] : one(x.dtype, x.shape.slice(1));
+  collective: ({ fn, groups }, args, need) =>
+    args.flatMap((x) => {
+      if (fn === "allReduce") return [x];
+      if (fn === "allGather") return one(x.dtype, [groups.size, ...x.shape]);
+      need(x.shape[0] === groups.size, `axis 0 must have a row for each of the ${groups.size} replicas`);
+      return fn === "allToAll" ? [x] : one(x.dtype, x.shape.slice(1));
+    }),
+  machine(op, [x]) {
+    if (op.action === "ownRow") return one(x.dtype, x.shape.slice(1));
+    return op.action === "transfer" ? [x] : op.action === "pop" ? [op.type] : [];
   },
   host: (op) => [...op.results],
   vertex(op, args, need) {

@@ -40,7 +40,7 @@ interface Touch {
   readonly kind: "read" | "update" | "overwrite";
 }
 
-function touchesOf(step: Step, program: Schedule): Map<VariableId, Touch["kind"]> {
+export function touchesOf(step: Step, program: Schedule): Map<VariableId, Touch["kind"]> {
   const { reads, writes } = accessesOf(step, program);
   const written = new Map<VariableId, number>();
   const add = (id: VariableId, elements: number): void =>

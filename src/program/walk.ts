@@ -7,6 +7,12 @@ export function childrenOf(step: Step): Sequence[] {
   return step.kind === "if" ? [step.ifTrue, step.ifFalse] : [];
 }
 
+/** The same step, with each sequence directly inside it changed. */
+export function withChildren(step: Step, change: (steps: Sequence) => Sequence): Step {
+  if (step.kind === "repeat" || step.kind === "while") return { ...step, body: change(step.body) };
+  return step.kind === "if" ? { ...step, ifTrue: change(step.ifTrue), ifFalse: change(step.ifFalse) } : step;
+}
+
 export function isAction(step: Step): step is Action {
   return "group" in step;
 }

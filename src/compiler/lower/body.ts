@@ -2,13 +2,15 @@
 import type { Progress } from "../../base/progress.js";
 import { identityOf } from "../../base/scalar-ops.js";
 import { product } from "../../base/shape.js";
-import { type Body, bodiesOf, isOp, type Node, type State, type ValueId } from "../../graph/graph.js";
+import { type Body, isOp, type State, type ValueId } from "../../graph/graph.js";
 import type { Step } from "../../program/program.js";
+import { Machine } from "../ipus/machine.js";
+import { nodesIn } from "../ipus/placement.js";
 import { fuse, type Unit } from "../passes/fuse.js";
 import { innerAxes } from "../passes/inner-axes.js";
 import { Control } from "./control.js";
 import type { Emitter, Site } from "./emitter.js";
-import { commit } from "./homes.js";
+import { commit, slotFor } from "./homes.js";
 import { lowerState } from "./host.js";
 import { lowerFused } from "./nest.js";
 import { lowerNode } from "./node.js";
@@ -16,17 +18,12 @@ import { sideBySideTiles } from "./side-by-side.js";
 import { cast, type Formula, leaf, mapTerm, reduceTerm } from "./terms.js";
 import { splat, type Value } from "./value.js";
 
-function nodesIn(body: Body, seen = new Set<Body>()): Node[] {
-  if (seen.has(body)) return [];
-  seen.add(body);
-  return body.nodes.flatMap((node) => [node, ...bodiesOf(node.op).flatMap((inner) => nodesIn(inner, seen))]);
-}
-
 export class Lowering {
   private readonly states = new Map<string, Value>();
   private readonly declared: ReadonlyMap<string, State>;
   private readonly assigned: ReadonlySet<string>;
   private readonly control: Control;
+  private readonly machine: Machine;
   private readonly total: number;
   private done = 0;
 
@@ -40,6 +37,7 @@ export class Lowering {
     this.total = nodes.length;
     this.declared = new Map(e.graph.states.map((state) => [state.key, state]));
     this.assigned = new Set(nodes.flatMap(({ op }) => (op.kind === "assign" ? [op.key] : [])));
+    this.machine = new Machine(e);
     this.control = new Control(e, (...args) => this.body(...args));
   }
 
@@ -82,8 +80,12 @@ export class Lowering {
         e.fence(sideBySide !== undefined);
       [lastOp, together] = [site.op, sideBySide];
       const operands = node.inputs.map((id) => values[id]);
-      if (isOp(node, "assign")) assignments.push([this.state(node.op.key, operands[0]), operands[0]]);
-      else {
+      if (isOp(node, "assign")) {
+        const target = this.state(node.op.key, operands[0]);
+        // Here, on its own IPU, a state that nothing has read yet can take the layout of its value.
+        if (!target.placed) slotFor(e, target, operands[0]);
+        assignments.push([target, operands[0]]);
+      } else {
         const results = await this.unit(unit, body, values, inner[node.outputs[0]]);
         for (const [i, id] of unit.outputs.entries()) {
           bind(id, results[i]);
@@ -108,11 +110,16 @@ export class Lowering {
   }
 
   private state(key: string, type: Pick<Value, "dtype" | "shape">): Value {
-    const known = this.states.get(key);
+    // What no run changes is loaded on each IPU that reads it.
+    const place = this.assigned.has(key) ? key : `${key} ${this.e.site.group}`;
+    const known = this.states.get(place);
     // A body that sees a state again is one more consumer of it.
     if (known) return Object.assign(known, { shared: true });
-    const value = lowerState(this.e, this.declared.get(key) as State, type, this.assigned.has(key));
-    this.states.set(key, value);
+    const state = this.declared.get(key);
+    const value = state
+      ? lowerState(this.e, state, type, this.assigned.has(key))
+      : this.machine.register(key, type);
+    this.states.set(place, value);
     return value;
   }
 
@@ -138,6 +145,10 @@ export class Lowering {
         return this.control.cond(op, args);
       case "call":
         return this.control.call(op, args);
+      case "collective":
+        return this.machine.collectives.lower(op.fn, op.groups, args, types);
+      case "machine":
+        return this.machine.lower(op, args, types);
       default:
         return lowerNode(this.e, node, args, types, inner);
     }

@@ -138,11 +138,25 @@ export class Emitter {
     );
   }
 
-  /** A new variable at this site with the same blocks as another, and no copies. */
-  twin(of: VariableId, dtype: DType = this.variables[of].dtype): VariableId {
+  /** A new variable at this site with a block wherever another has one, and no copies. */
+  twin(
+    of: VariableId,
+    dtype: DType = this.variables[of].dtype,
+    blockSize = this.variables[of].blockSize,
+  ): VariableId {
     const { partOf: _, ...old } = this.variables[of];
     const { op, group } = this.site;
-    return this.variables.push({ ...old, op, group, dtype, parts: old.tiles.length, interleaved: false }) - 1;
+    return (
+      this.variables.push({
+        ...old,
+        op,
+        group,
+        dtype,
+        blockSize,
+        parts: old.tiles.length,
+        interleaved: false,
+      }) - 1
+    );
   }
 
   /** Each block of a variable in turn. */

@@ -22,9 +22,9 @@ export function home(
   onPlace?: (variable: VariableId, layout: Layout) => void,
 ): Value {
   if (type.shape.includes(0)) return splat(type, 0);
-  const { op } = e.site;
+  const { op, group } = e.site;
   const make = (wish?: Layout): Placed =>
-    e.at({ op }, () => {
+    e.at({ op, ...(e.site.group !== group && e.wholeGroup(group)) }, () => {
       const layout = wish ?? spreadLayout(e, type, { lasting: true });
       const variable = e.variable(type.dtype, layout, name);
       onPlace?.(variable, layout);
@@ -39,7 +39,7 @@ interface Slot {
 }
 
 /** Places a home, if need be like the value that it is about to get. */
-function slotFor(e: Emitter, target: Value, value: Value): Slot {
+export function slotFor(e: Emitter, target: Value, value: Value): Slot {
   const like = (): Layout | undefined => {
     const { view, layout } = value.place();
     const fits = canLead(value) && e.variables[view.pieces[0].variable].group === e.site.group;

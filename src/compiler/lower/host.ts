@@ -1,6 +1,6 @@
 // A graph's inputs, outputs and states, and its calls to the host.
 import { array } from "../../base/array.js";
-import { range, type TensorType } from "../../base/shape.js";
+import { range, sameShape, type TensorType } from "../../base/shape.js";
 import type { OpOf, State } from "../../graph/graph.js";
 import type { Stream } from "../../program/program.js";
 import { stridedView } from "../layout/view.js";
@@ -60,10 +60,19 @@ export function lowerOutput(e: Emitter, { name, mode }: OpOf<"output">, value: V
   );
 }
 
+/** A `type` of another shape than the state's is the replica's shard: its own run of the elements. */
 export function lowerState(e: Emitter, state: State, type: TensorType, assigned: boolean): Value {
   if (type.shape.includes(0)) return splat(type, 0);
-  const slots = slotsOf(e.options.replicationFactor, state.groups);
-  const channel: Channel = { name: state.key, role: "state", type: state.type, transfers: 1, ...slots };
+  const slots = sameShape(type.shape, state.type.shape)
+    ? slotsOf(e.options.replicationFactor, state.groups)
+    : ownSlots(e);
+  const channel: Channel = {
+    name: state.key,
+    role: "state",
+    type: { dtype: state.type.dtype, shape: type.shape },
+    transfers: 1,
+    ...slots,
+  };
   if (!assigned && state.role !== "setting") return arriving(e, channel, type.dtype, e.entries.load);
   const value = home(e, type, state.key, (variable, layout) => {
     e.stateVariables.add(variable);

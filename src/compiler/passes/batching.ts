@@ -2,11 +2,13 @@
 //
 //   repeat deviceIterations { repeat gradientAccumulation { micro batch }; update }
 //
-// From here on inputs, outputs, states and assignments may stand inside loops.
+// A pipeline runs the sections of several micro batches in each trip of its loop, and fills and drains
+// around it. Values pass from one section to another in registers, which are states that the host never
+// sees, or in queues. From here on inputs, outputs, states and assignments may stand inside loops and calls.
 import { array } from "../../base/array.js";
 import type { DType } from "../../base/dtype.js";
 import type { ScalarOp } from "../../base/scalar-ops.js";
-import type { TensorType } from "../../base/shape.js";
+import { range, type TensorType } from "../../base/shape.js";
 import { BodyBuilder } from "../../graph/builder.js";
 import {
   type Body,
@@ -19,8 +21,11 @@ import {
   type OutputMode,
   type ValueId,
 } from "../../graph/graph.js";
-import { neededBy, prune } from "../../graph/rewrite.js";
+import { prune } from "../../graph/rewrite.js";
 import type { ResolvedOptions } from "../../program/options.js";
+import { isTransfer, Roles } from "../ipus/roles.js";
+import { type Section, sectionsOf } from "../ipus/sections.js";
+import { nameOf } from "./names.js";
 
 /** How many micro batches of one replica a run returns. */
 export function transfersOf(
@@ -55,6 +60,15 @@ export class Writer {
     return this.into.add(op, inputs, this.node.origin, this.node.hints)[0];
   }
 
+  read(key: string, type: TensorType): ValueId {
+    return this.into.source({ kind: "state", key }, type, this.node.origin, this.node.hints);
+  }
+
+  /** It takes effect when the body ends. */
+  write(key: string, x: ValueId): void {
+    this.add({ kind: "assign", key, every: "microBatch" }, x);
+  }
+
   full({ dtype, shape }: TensorType, value: number): ValueId {
     return this.add(
       { kind: "broadcast", shape },
@@ -82,192 +96,234 @@ export class Writer {
   }
 }
 
-const RUN = { origin: { op: "run", path: "", source: "" }, hints: {} };
+const RUN: Origin = { op: "run", path: "", source: "" };
+/** How the names of the registers that sum a step's gradients begin. */
+export const ACCUMULATOR = "accumulator";
 
-/** What the loops carry, by what it is for. */
-type Carried = Map<unknown, ValueId>;
-
-function repeat(
-  into: BodyBuilder,
-  trips: number,
-  initial: Carried,
-  build: (inside: BodyBuilder, carried: Carried) => void,
-): Carried {
-  const carried = new Map(initial);
-  if (trips === 1) {
-    build(into, carried);
-    return carried;
-  }
+function bodyOf(build: (inside: BodyBuilder) => void): Body {
   const inside = new BodyBuilder();
-  for (const [key, id] of initial) carried.set(key, inside.param(into.types[id]));
-  build(inside, carried);
-  const keys = [...initial.keys()];
-  const body = prune(inside.finish(keys.map((key) => carried.get(key) as ValueId)));
-  const results = into.add({ kind: "loop", body, trips }, [...initial.values()], RUN.origin);
-  return new Map(keys.map((key, i) => [key, results[i]]));
+  build(inside);
+  return prune(inside.finish());
+}
+
+function repeat(into: BodyBuilder, trips: number, build: (inside: BodyBuilder) => void): void {
+  if (trips === 1) build(into);
+  else if (trips > 1) into.add({ kind: "loop", body: bodyOf(build), trips }, [], RUN);
+}
+
+/** Holds a value until a later section reads it. With a depth above 1 it is a queue. */
+interface Channel {
+  readonly key: string;
+  readonly depth: number;
+}
+
+/** A section, with the nodes that it repeats and the values that it is handed. */
+interface Part {
+  readonly tick: number;
+  readonly nodes: Node[];
+  readonly again: Set<Node>;
+  readonly imports: Map<ValueId, Channel>;
+  readonly exports: Map<ValueId, Channel[]>;
+}
+
+function recomputed(node: Node): Node {
+  const { label } = node.origin;
+  return {
+    ...node,
+    origin: { ...node.origin, pass: "recompute", ...(label && { label: `${label}.again` }) },
+  };
 }
 
 class Batching {
-  private readonly outputs: Node<OpOf<"output">>[];
-  private readonly accumulators: Node<OpOf<"accumulate">>[];
-  /** The nodes that run for each micro batch, and those that run once after the last of a step. */
-  private readonly micro: Node[];
-  private readonly update: Node[];
-  /** Values of the last micro batch that the update needs. */
-  private readonly handed: ValueId[];
+  private readonly roles: Roles;
+  private readonly position: ReadonlyMap<Node, number>;
+  private readonly owners = new Map<Node, Part>();
+  /** Before the micro batches, a step sends weights to any other IPU that reads them. */
+  private readonly opening: Part;
+  private readonly micro: Part[];
+  private readonly update: Part;
+  /** How many micro batches the innermost loop runs. */
+  private readonly trips: number;
 
   constructor(
     private readonly body: Body,
+    private readonly training: boolean,
     private readonly options: ResolvedOptions,
   ) {
-    const { nodes } = body;
-    this.outputs = nodes.filter((node) => isOp(node, "output"));
-    this.accumulators = nodes.filter((node) => isOp(node, "accumulate"));
-    const changing = new Set(
-      nodes.flatMap(({ op }) => (op.kind === "assign" && op.every === "microBatch" ? [op.key] : [])),
-    );
-    const late = new Set<ValueId>();
-    const varying = new Set<ValueId>();
-    const isLate = ({ op, inputs }: Node): boolean =>
-      op.kind === "accumulate" ||
-      (op.kind === "assign" && op.every === "step") ||
-      inputs.some((id) => late.has(id));
-    for (const node of nodes) {
-      const { op, inputs, outputs } = node;
-      const varies =
-        op.kind === "input" ||
-        op.kind === "host" ||
-        (op.kind === "state" && changing.has(op.key)) ||
-        inputs.some((id) => varying.has(id));
-      for (const id of outputs) (isLate(node) ? late : varies ? varying : undefined)?.add(id);
-    }
-    const once = options.gradientAccumulation === 1;
-    this.micro = once ? [...nodes] : nodes.filter((node) => !isLate(node) || isOp(node, "accumulate"));
-    const steady = nodes.filter((node) => !node.outputs.some((id) => varying.has(id)));
-    const cutOff = steady.map((node) =>
-      isOp(node, "accumulate") ? Object.assign(Object.create(node) as Node, { inputs: [] }) : node,
-    );
-    this.update = once ? [] : neededBy({ ...body, nodes: cutOff }, isLate);
-    this.handed = [...new Set(this.update.flatMap(({ inputs }) => inputs))].filter((id) => varying.has(id));
+    const roles = new Roles(body);
+    this.roles = roles;
+    this.position = new Map(body.nodes.map((node, at) => [node, at]));
+    this.trips = training ? options.gradientAccumulation : options.deviceIterations;
+    const found = sectionsOf(body, roles, training, options);
+    const whole = found.length === 1 && options.gradientAccumulation === 1;
+    const sections = whole ? [{ tick: 0, nodes: body.nodes.filter((node) => !roles.free.has(node)) }] : found;
+    const sent = body.nodes.filter((node) => !whole && roles.free.has(node) && isTransfer(node));
+    this.opening = this.partOf({ tick: 0, nodes: sent });
+    this.micro = sections.map((section) => this.partOf(section));
+    this.update = this.partOf({
+      tick: 0,
+      nodes: whole ? [] : body.nodes.filter((node) => roles.late.has(node)),
+    });
+    for (const [i, part] of this.micro.entries()) this.complete(part, sections[i].repeats);
+    for (const part of [this.opening, this.update]) this.complete(part);
   }
 
   run(): Body {
-    const into = new BodyBuilder();
-    const { deviceIterations, gradientAccumulation } = this.options;
-    const kept =
-      deviceIterations * gradientAccumulation === 1
-        ? []
-        : this.outputs.filter((node) => ["final", "sum"].includes(this.modeOf(node) as string));
-    const initial: Carried = new Map(
-      kept.map((node) => [node, new Writer(into, node).full(this.body.types[node.inputs[0]], 0)]),
-    );
-    const counts = this.outputs.some((node) => typeof this.modeOf(node) === "object");
-    if (counts) initial.set(RUN, new Writer(into, RUN).full({ dtype: "i32", shape: [] }, 0));
-    const final = repeat(into, deviceIterations, initial, (inside, carried) => {
-      if (counts)
-        carried.set(RUN, new Writer(inside, RUN).map("add", carried.get(RUN) as ValueId, { number: 1 }));
-      this.step(inside, carried);
+    return bodyOf((into) => {
+      const outputs = this.body.nodes.filter((node) => isOp(node, "output"));
+      for (const node of outputs)
+        if (this.modeOf(node) !== "all" && this.modeOf(node) !== "final")
+          this.clear(into, node, node.op.name);
+      repeat(into, this.training ? this.options.deviceIterations : 1, (inside) => this.step(inside));
+      for (const node of outputs.filter((each) => ["final", "sum"].includes(this.modeOf(each) as string)))
+        into.copy(node, this.body, [new Writer(into, node).read(outputKey(node.op.name), this.typeIn(node))]);
     });
-    for (const node of kept) into.copy(node, this.body, [final.get(node) as ValueId]);
-    return prune(into.finish());
   }
 
-  private modeOf({ op }: Node<OpOf<"output">>): OutputMode {
-    return op.mode ?? this.options.outputMode;
+  private partOf({ tick, nodes }: Section): Part {
+    const part: Part = { tick, nodes: [...nodes], again: new Set(), imports: new Map(), exports: new Map() };
+    for (const node of nodes) this.owners.set(node, part);
+    return part;
   }
 
-  private step(into: BodyBuilder, carried: Carried): void {
-    const { types } = this.body;
-    const { gradientAccumulation } = this.options;
-    const initial = new Map(carried);
-    if (gradientAccumulation > 1)
-      for (const node of this.accumulators)
-        initial.set(node.outputs, new Writer(into, node).full(types[node.outputs[0]], 0));
-    for (const id of this.handed) initial.set(id, new Writer(into, RUN).full(types[id], 0));
-    const final = repeat(into, gradientAccumulation, initial, (inside, state) =>
-      this.microBatch(inside, state),
-    );
-    for (const key of carried.keys()) carried.set(key, final.get(key) as ValueId);
+  /** Finds each operand: it is worked out again, or handed over. */
+  private complete(part: Part, repeats?: Section["repeats"]): void {
+    const nodes = new Set(part.nodes);
+    for (const { inputs } of nodes)
+      for (const id of inputs) {
+        const producer = this.roles.producers[id];
+        const owner = this.owners.get(producer);
+        if (nodes.has(producer)) continue;
+        if (owner && !repeats?.(producer)) part.imports.set(id, this.channel(id, owner, part));
+        else nodes.add(producer);
+        if (owner && nodes.has(producer)) part.again.add(producer);
+      }
+    const at = (node: Node): number => this.position.get(node) as number;
+    part.nodes.splice(0, part.nodes.length, ...[...nodes].sort((a, b) => at(a) - at(b)));
+  }
+
+  private channel(id: ValueId, from: Part, to: Part): Channel {
+    const [writer, reader] = [from, to].map((part) => this.micro.indexOf(part));
+    const depth = writer < 0 || reader < 0 ? 1 : to.tick - from.tick + Number(reader > writer);
+    const producer = this.roles.producers[id];
+    const kind = isOp(producer, "accumulate")
+      ? ACCUMULATOR
+      : depth > 1
+        ? `stash for tick ${to.tick}`
+        : "register";
+    const key = `${kind} of ${nameOf(producer.origin)} (%${id})`;
+    const channels = from.exports.get(id) ?? [];
+    if (!channels.some((other) => other.key === key)) from.exports.set(id, [...channels, { key, depth }]);
+    return { key, depth };
+  }
+
+  private step(into: BodyBuilder): void {
+    const { micro, trips } = this;
+    for (const [id, channels] of micro.flatMap(({ exports }) => [...exports]))
+      for (const { key, depth } of channels) {
+        const producer = this.roles.producers[id];
+        if (depth > 1 || this.sums(producer))
+          new Writer(into, producer).add({ kind: "machine", action: "clear", key });
+      }
+    const call = (inside: BodyBuilder, body: Body): void => void inside.add({ kind: "call", body }, [], RUN);
+    if (this.opening.nodes.length) call(into, this.functionOf(this.opening));
+    if (micro.length === 1) repeat(into, trips, (inside) => this.emit(inside, micro[0]));
+    else {
+      const functions = micro.map((part) => this.functionOf(part));
+      const tick = (inside: BodyBuilder, now: number): void => {
+        for (const [i, part] of micro.entries())
+          if (part.tick <= now && now - part.tick < trips) call(inside, functions[i]);
+      };
+      const depth = Math.max(...micro.map((part) => part.tick));
+      for (const now of range(depth)) tick(into, now);
+      repeat(into, trips - depth, (inside) => tick(inside, depth));
+      for (const now of range(depth, trips)) tick(into, now);
+    }
+    this.emit(into, this.update);
+  }
+
+  private functionOf(part: Part): Body {
+    return bodyOf((inside) => this.emit(inside, part));
+  }
+
+  private sums(node: Node): boolean {
+    return isOp(node, "accumulate") && this.options.gradientAccumulation > 1;
+  }
+
+  private emit(into: BodyBuilder, { nodes, again, imports, exports }: Part): void {
+    const { body, roles } = this;
     const renamed: ValueId[] = [];
-    for (const id of this.handed) renamed[id] = final.get(id) as ValueId;
-    this.copy(into, this.update, renamed, (node) =>
-      isOp(node, "accumulate") ? [this.total(into, node, final.get(node.outputs) as ValueId)] : undefined,
-    );
-  }
-
-  private microBatch(into: BodyBuilder, carried: Carried): void {
-    const renamed: ValueId[] = [];
-    this.copy(into, this.micro, renamed, (node, [x]) => {
-      if (isOp(node, "output")) return this.output(into, node, x, carried);
-      if (!isOp(node, "accumulate")) return undefined;
-      const writer = new Writer(into, node);
-      const share = this.dividesFirst(node) ? writer.map("mul", x, { number: 1 / this.termsOf(node) }) : x;
-      const term = writer.cast(share, node.op.dtype);
-      const sum = carried.get(node.outputs);
-      if (sum === undefined) return [this.total(into, node, term)];
-      carried.set(node.outputs, writer.map("add", sum, term));
-      return [];
-    });
-    for (const id of this.handed) carried.set(id, renamed[id]);
-  }
-
-  private output(
-    into: BodyBuilder,
-    node: Node<OpOf<"output">>,
-    x: ValueId,
-    carried: Carried,
-  ): ValueId[] | undefined {
-    const mode = this.modeOf(node);
-    const writer = new Writer(into, node);
-    const before = carried.get(node);
-    if (before !== undefined)
-      carried.set(
-        node,
-        mode === "sum" ? writer.map(into.types[x].dtype === "bool" ? "or" : "add", before, x) : x,
-      );
-    else if (typeof mode === "object" && mode.every > 1) {
-      const due = writer.map("eq", writer.map("rem", carried.get(RUN) as ValueId, { number: mode.every }), {
-        number: 0,
-      });
-      const [ifTrue, ifFalse] = [new BodyBuilder(), new BodyBuilder()];
-      ifTrue.copy(node, this.body, [ifTrue.param(into.types[x])]);
-      ifFalse.param(into.types[x]);
-      writer.add({ kind: "cond", ifTrue: ifTrue.finish(), ifFalse: ifFalse.finish() }, due, x);
-    } else return undefined;
-    return [];
-  }
-
-  private termsOf({ op }: Node<OpOf<"accumulate">>): number {
-    return this.options.gradientAccumulation * (op.groups?.size ?? this.options.replicationFactor);
-  }
-
-  /** A sum in f16 could overflow where its mean would not. */
-  private dividesFirst(node: Node<OpOf<"accumulate">>): boolean {
-    return node.op.reduction === "mean" && node.op.dtype === "f16" && this.termsOf(node) > 1;
-  }
-
-  private total(into: BodyBuilder, node: Node<OpOf<"accumulate">>, own: ValueId): ValueId {
-    const writer = new Writer(into, node);
-    const groups = node.op.groups ?? { size: this.options.replicationFactor, stride: 1 };
-    const sum = groups.size > 1 ? writer.add({ kind: "collective", fn: "allReduce", groups }, own) : own;
-    const divides = node.op.reduction === "mean" && this.termsOf(node) > 1 && !this.dividesFirst(node);
-    return divides ? writer.map("mul", sum, { number: 1 / this.termsOf(node) }) : sum;
-  }
-
-  private copy(
-    into: BodyBuilder,
-    nodes: readonly Node[],
-    renamed: ValueId[],
-    special: (node: Node, inputs: ValueId[]) => readonly ValueId[] | undefined,
-  ): void {
+    const imported = (id: ValueId): ValueId => {
+      const { key, depth } = imports.get(id) as Channel;
+      const [writer, type] = [new Writer(into, roles.producers[id]), body.types[id]];
+      if (type.shape.includes(0)) return writer.full(type, 0);
+      return depth > 1 ? writer.add({ kind: "machine", action: "pop", key, type }) : writer.read(key, type);
+    };
     for (const node of nodes) {
+      for (const id of node.inputs) renamed[id] ??= imported(id);
       const inputs = node.inputs.map((id) => renamed[id]);
-      const outputs = special(node, inputs) ?? into.copy(node, this.body, inputs);
-      for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
+      if (isOp(node, "output")) {
+        this.output(into, node, inputs[0]);
+        continue;
+      }
+      const writer = new Writer(into, node);
+      const outputs = isOp(node, "accumulate")
+        ? inputs
+        : into.copy(again.has(node) ? recomputed(node) : node, body, inputs);
+      for (const [i, id] of node.outputs.entries()) {
+        const x = outputs[i];
+        renamed[id] = x;
+        for (const { key, depth } of body.types[id].shape.includes(0) ? [] : (exports.get(id) ?? []))
+          if (depth > 1) writer.add({ kind: "machine", action: "push", key, depth }, x);
+          else
+            writer.write(key, this.sums(node) ? writer.map("add", writer.read(key, body.types[id]), x) : x);
+      }
+    }
+  }
+
+  private typeIn({ inputs }: Node): TensorType {
+    return this.body.types[inputs[0]];
+  }
+
+  /** "all" wherever each micro batch's value is simply sent. */
+  private modeOf({ op }: Node<OpOf<"output">>): OutputMode {
+    const mode = op.mode ?? this.options.outputMode;
+    return transfersOf(mode, this.options) === transfersOf("all", this.options) ? "all" : mode;
+  }
+
+  private clear(into: BodyBuilder, node: Node, name: string): void {
+    new Writer(into, node).add({ kind: "machine", action: "clear", key: outputKey(name) });
+  }
+
+  private output(into: BodyBuilder, node: Node<OpOf<"output">>, x: ValueId): void {
+    const [mode, type, key] = [this.modeOf(node), this.typeIn(node), outputKey(node.op.name)];
+    const writer = new Writer(into, node);
+    if (mode === "all") into.copy(node, this.body, [x]);
+    else if (mode === "final") writer.write(key, x);
+    else if (mode === "sum")
+      writer.write(key, writer.map(type.dtype === "bool" ? "or" : "add", writer.read(key, type), x));
+    else {
+      const { gradientAccumulation } = this.options;
+      const done = writer.read(key, { dtype: "i32", shape: [] });
+      writer.write(
+        key,
+        writer.map("rem", writer.map("add", done, { number: 1 }), {
+          number: mode.every * gradientAccumulation,
+        }),
+      );
+      const skips = writer.map("lt", done, { number: (mode.every - 1) * gradientAccumulation });
+      const ifTrue = bodyOf((inside) => inside.param(type));
+      const ifFalse = bodyOf((inside) => inside.copy(node, this.body, [inside.param(type)]));
+      writer.add({ kind: "cond", ifTrue, ifFalse }, skips, x);
     }
   }
 }
 
-export function batched(body: Body, options: ResolvedOptions): Body {
-  return new Batching(body, options).run();
+function outputKey(name: string): string {
+  return `output (%${name})`;
+}
+
+/** An `accumulate` in `body` sums over the micro batches of its own replica. */
+export function batched(body: Body, training: boolean, options: ResolvedOptions): Body {
+  return new Batching(body, training, options).run();
 }

@@ -40,6 +40,7 @@ export const PLAIN_RULES: { [K in Exclude<OpKind, "call" | "loop" | "cond">]: Ru
   constant: unreached,
   iota: unreached,
   replicaIndex: unreached,
+  machine: unreached,
   accumulate: opaque("a sum over micro batches"),
   host: opaque("a host function"),
   vertex: opaque("a custom vertex"),

@@ -44,6 +44,7 @@ const STORED_OPS: { readonly [K in OpKind]: Record<Exclude<keyof OpOf<K>, "kind"
   loop: { body: "body", trips: "json" },
   cond: { ifTrue: "body", ifFalse: "body" },
   collective: { fn: "json", groups: "json" },
+  machine: { action: "json" },
   host: { fn: "function", results: "json" },
   vertex: { type: "json", tiles: "json", fields: "json", results: "json" },
 };

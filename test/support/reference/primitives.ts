@@ -7,7 +7,7 @@ import { combinerOf, scalarFunction } from "./scalars.js";
 import { at, type Dense, eachIndex, fromHost, offsetOf, roundTo, rowOf, stored, tabulate } from "./values.js";
 import { runVertex } from "./vertex.js";
 
-type Boundary = "input" | "output" | "state" | "assign" | "host";
+type Boundary = "input" | "output" | "state" | "assign" | "host" | "machine";
 type AcrossReplicas = "accumulate" | "collective" | "replicaIndex";
 export type PureKind = Exclude<OpKind, Boundary | AcrossReplicas | "call" | "loop" | "cond">;
 export type Primitive<K extends PureKind> = (op: OpOf<K>, args: Dense[], type: TensorType) => Dense | Dense[];
