@@ -18,7 +18,8 @@ export function showShare(part: number, whole: number): string {
 
 export function showBytes(bytes: number): string {
   if (Math.abs(bytes) < 10 * KIB) return `${showCount(bytes)} B`;
-  return bytes < 10 * KIB ** 2 ? `${showCount(bytes / KIB)} KiB` : `${showCount(bytes / KIB ** 2)} MiB`;
+  if (bytes < 2 * KIB ** 2) return `${showCount(bytes / KIB)} KiB`;
+  return `${bytes < 10 * KIB ** 2 ? (bytes / KIB ** 2).toFixed(1) : showCount(bytes / KIB ** 2)} MiB`;
 }
 
 export function showSeconds(seconds: number): string {

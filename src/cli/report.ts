@@ -2,7 +2,7 @@
 import { printable, showBytes, showCount, showSeconds, showShare, showTable } from "../base/table.js";
 import { assertFits } from "../estimate/fit.js";
 import type { Report } from "../estimate/report.js";
-import type { Finding, RunReport } from "../profiler/types.js";
+import type { Profile, RunReport } from "../profiler/types.js";
 import { type Program, tiledOf } from "../runtime/program.js";
 import { profile } from "../runtime/report.js";
 import type { ModelFlags } from "./flags.js";
@@ -70,9 +70,14 @@ export function printReport(report: RunReport, flags: ModelFlags, top = 0): void
   }
 }
 
-export function printFindings(findings: readonly Finding[]): void {
-  for (const { title, detail, advice } of findings)
-    printResult(`\n${[title, detail, advice].map(printable).join("\n  ")}`);
+export function printFindings({ findings, ops }: Profile): void {
+  for (const { title, detail, advice, step, ops: ids } of findings) {
+    const rows = ids.map((id) => [showCount(ops[id].cycles), ops[id].kind, ops[id].name, ops[id].source]);
+    const listed = step === undefined && rows.length ? showTable("rlll", rows).split("\n") : [];
+    printResult(
+      `\n${[title, detail, ...listed.map((line) => `  ${line}`), advice].map(printable).join("\n  ")}`,
+    );
+  }
 }
 
 /** A program that does not fit still gets its report, and then the error. */

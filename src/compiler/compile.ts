@@ -45,17 +45,18 @@ async function attempt(
   });
 }
 
+/** A caller that tries many options keeps `searches` between its calls, and has no use for remedies. */
 export async function compileGraph(
   graph: Graph,
   given: CompileOptions,
   task: TaskOptions = {},
+  { searches = new Map<string, unknown>(), remedies = true } = {},
 ): Promise<Program> {
   const pace = pacer(task);
-  const searches = new Map<string, unknown>();
   const plan: Attempt = (model, options, note) =>
     attempt(model, options, note ? (progress) => pace({ ...progress, phase: note }) : pace, searches);
   const program = await leanEnough(plan, withRandomState(graph, given), resolveOptions(graph, given));
-  return program.allocation.fits
+  return program.allocation.fits || !remedies
     ? program
     : { ...program, remedies: await remediesFor(plan, program, given) };
 }

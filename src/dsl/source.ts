@@ -7,6 +7,7 @@ interface CallSite {
   getFileName(): string | null | undefined;
   getLineNumber(): number | null;
   getColumnNumber(): number | null;
+  isAsync(): boolean;
 }
 
 function captureStack(prepare: typeof Error.prepareStackTrace): unknown {
@@ -30,7 +31,8 @@ export function userSource(): string {
   const folder = libraryFolder;
   const depth = sites.findIndex((site) => {
     const file = site.getFileName();
-    return file && !file.startsWith(folder) && !file.startsWith("node:");
+    // What merely awaits the library, as the command line's parser does, traced nothing.
+    return file && !site.isAsync() && !file.startsWith(folder) && !file.startsWith("node:");
   });
   if (depth < 0) return "";
   const site = sites[depth];

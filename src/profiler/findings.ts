@@ -43,10 +43,6 @@ function shareOf(facts: Facts, ops: readonly number[]): number {
   return sum(ops.map((op) => facts.ops[op].cycles)) / facts.opCycles;
 }
 
-function listed(facts: Facts, ops: readonly number[]): string {
-  return ops.map((op) => `${showOp(facts.ops[op])}: ${showCount(facts.ops[op].cycles)} cycles`).join("; ");
-}
-
 const memory: Rule = (facts) => {
   const { fits, maxTileBytes, tileCapacityBytes, fullestTile } = facts.memory;
   if (fits && maxTileBytes < NEARLY_FULL * tileCapacityBytes) return [];
@@ -93,8 +89,8 @@ const costliestOps: Rule = (facts) => {
   return [
     {
       kind: "costliest-ops",
-      title: `The costliest ${ops.length > 1 ? `${ops.length} ops take` : "op takes"} ${showShare(share, 1)} of the cycles`,
-      detail: `${listed(facts, ops)}. The first computes for ${showShare(compute, total)} of its time${rate}.`,
+      title: `The ${ops.length > 1 ? `${ops.length} costliest ops on the tiles take` : "one op on the tiles takes"} ${showShare(share, 1)} of the cycles`,
+      detail: `The first computes for ${showShare(compute, total)} of its time${rate}.`,
       advice: ops.some((op) => facts.ops[op].macs)
         ? "tilewright tune tries other splits of the products against the whole program."
         : "Select one to see its steps, and how they load the tiles.",
@@ -104,12 +100,19 @@ const costliestOps: Rule = (facts) => {
   ];
 };
 
+/** A step's cycles on the tiles that could have shared its work, as IO tiles could not. */
+function ownTiles({ groups }: Facts, { ipu, tileCycles }: StepProfile): Float64Array {
+  const own = groups.find((group) => group.ipu === ipu && group.role === "compute");
+  return own ? tileCycles.subarray(own.firstTile, own.firstTile + own.tileCount) : tileCycles;
+}
+
 /** For each op that loses much by it, its most uneven step of one kind and all the cycles lost. */
 function unevenSteps(facts: Facts, kind: StepProfile["kind"]): { step: number; share: number }[] {
   const byOp = new Map<number, { step: number; worst: number; lost: number }>();
-  facts.steps.forEach(({ kind: own, op, runs, tileCycles }, step) => {
-    if (own !== kind) return;
-    const { most, mean } = spreadOf(tileCycles);
+  facts.steps.forEach((each, step) => {
+    if (each.kind !== kind) return;
+    const { op, runs } = each;
+    const { most, mean } = spreadOf(ownTiles(facts, each));
     if (most < LEAST_UNEVEN_CYCLES || most < UNEVEN * mean) return;
     const lost = runs * (most - mean);
     const before = byOp.get(op) ?? { step, worst: 0, lost: 0 };
@@ -143,6 +146,32 @@ const idleTiles: Rule = (facts) =>
     };
   });
 
+/** Idleness that no one op is to blame for. */
+const idleInAll: Rule = (facts) => {
+  const lost = facts.ops.map(() => 0);
+  for (const step of facts.steps) {
+    const { most, mean } = spreadOf(ownTiles(facts, step));
+    if (step.kind === "compute") lost[step.op] += step.runs * (most - mean);
+  }
+  const share = sum(lost) / facts.opCycles;
+  const ops = [...lost.keys()]
+    .filter((op) => lost[op])
+    .sort((a, b) => lost[b] - lost[a])
+    .slice(0, LISTED);
+  if (share < NOTABLE || unevenSteps(facts, "compute").length) return [];
+  return [
+    {
+      kind: "idle-tiles",
+      title: `The mean tile stands idle for ${showShare(share, 1)} of the cycles`,
+      detail: "It waits for the busiest tile in each compute step, and longest in these ops:",
+      advice:
+        "Sizes seldom divide evenly among the tiles. A larger batch gives the planner more ways to cut them.",
+      share,
+      ops,
+    },
+  ];
+};
+
 const unevenExchange: Rule = (facts) =>
   unevenSteps(facts, "exchange").map(({ step, share }) => {
     const { op, ipu, tileCycles, reads, writes } = facts.steps[step];
@@ -175,7 +204,7 @@ const rearrangements: Rule = (facts) => {
     {
       kind: "rearrangement",
       title: `Rearranging data takes ${showShare(share, 1)} of the cycles`,
-      detail: `${plural(all.length, "op")} only ${all.length > 1 ? "move" : "moves"} data to another layout. The costliest: ${listed(facts, ops)}.`,
+      detail: `${plural(all.length, "op")} only ${all.length > 1 ? "move" : "moves"} data to another layout. These cost most:`,
       advice:
         "Look for a transpose, reshape or mapTo just before each. A like split for producer and consumer also helps.",
       share,
@@ -186,13 +215,13 @@ const rearrangements: Rule = (facts) => {
 
 const hostIo: Rule = (facts) => {
   const { hostIo: cycles, total } = facts.cycles;
-  if (cycles < LARGE * total) return [];
+  if (cycles < 3 * NOTABLE * total) return [];
   const ops = costliest(facts, ({ breakdown }) => breakdown.hostIo > 0).slice(0, LISTED);
   return [
     {
       kind: "host-io",
       title: `Transfers to and from the host take ${showShare(cycles, total)} of the run`,
-      detail: `${listed(facts, ops)}.`,
+      detail: `They take ${showCount(cycles)} cycles, in which the tiles compute nothing.`,
       advice: facts.options.ioTiles
         ? "Send narrower types, such as u8 or f16, and return less. syntheticData shows the device alone."
         : "Send narrower types, keep weights as parameters, or overlap transfers with ioTiles and deviceIterations.",
@@ -264,7 +293,7 @@ const precision: Rule = (facts) => {
   ];
 };
 
-const FAULTS = [idleTiles, unevenExchange, rearrangements, hostIo, idleIpus, smallSteps];
+const FAULTS = [idleTiles, idleInAll, unevenExchange, rearrangements, hostIo, idleIpus, smallSteps];
 
 /** Memory comes first, and then what loses most cycles. What is true of any program comes after those. */
 export function findingsOf(report: Report, details: Details, ops: readonly OpInfo[]): Finding[] {

@@ -105,7 +105,7 @@ export interface Finding {
   readonly advice: string;
   /** The share of the ops' cycles that it is about; 0 when it is about memory. */
   readonly share: number;
-  /** Where to look. */
+  /** Where to look. Unless there is a `step`, the text leaves it to `ops` to name them. */
   readonly ops: readonly number[];
   readonly step?: number;
   readonly variable?: number;

@@ -41,7 +41,7 @@ async function run(model: string, flags: ProfileFlags): Promise<void> {
   if (flags.out) await writeFileAtomically(flags.out, await result.toHtml({ title: basename(model) }));
   if (flags.trace) await writeFileAtomically(flags.trace, result.toTrace());
   printReport(flags.json ? { ...result, ...{ findings: result.findings } } : result, flags);
-  if (!flags.json) printFindings(result.findings);
+  if (!flags.json) printFindings(result);
   for (const path of [flags.out, flags.trace]) if (path) printMessage(`wrote ${path}`);
   assertFits(tiled);
 }

@@ -22,17 +22,21 @@ function unneeded(): never {
 }
 
 let graph: Graph | undefined;
+const searches = new Map<string, unknown>();
 
 async function answer(request: Request): Promise<Reply> {
   if (request.graph) {
     const { stored, blocks } = request.graph;
     const cells = stored.states.map(() => new StateCell(unneeded));
     graph = restoreGraph(stored, blocks, cells, () => unneeded).graph;
+    searches.clear();
   }
   invariant(graph, "the first request has a graph");
   try {
     checkCombination(graph, request.options);
-    return { outcome: outcomeOf(await compileGraph(graph, request.options)) };
+    return {
+      outcome: outcomeOf(await compileGraph(graph, request.options, {}, { searches, remedies: false })),
+    };
   } catch (error) {
     if (error instanceof TilewrightError) return { code: error.code, message: error.message };
     throw error;

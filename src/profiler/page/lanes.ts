@@ -25,10 +25,30 @@ export function within<T extends Period>(periods: readonly T[], view: Period): T
   return periods.slice(low, high);
 }
 
+export interface Layer extends Period {
+  readonly name: string;
+}
+
+const LAYER_LEVELS = [1, 2, 3, 4];
+
+/** Joins ops whose names start with the same `depth` parts, such as "layer1.0". */
+function layersOf(stretches: readonly OpStretch[], { ops }: ProfileData, depth: number): Layer[] {
+  const names = ops.map(({ name }) => name.split(/(?<=[^./])(?=[./#])/, depth).join(""));
+  const layers: { name: string; start: number; end: number }[] = [];
+  for (const { op, start, end } of stretches) {
+    const last = layers.at(-1);
+    if (last?.name === names[op] && start - last.end < 0.5) last.end = end;
+    else layers.push({ name: names[op], start, end });
+  }
+  return layers;
+}
+
 export class Lane {
   readonly group: TileGroup;
   readonly spans: readonly SpanProfile[];
   readonly stretches: readonly OpStretch[];
+  /** From coarse to fine. */
+  readonly layers: readonly Layer[][];
   /** For each step, the mean cycles of the tiles in each row of pixels. */
   private readonly means = new Map<StepProfile, Float32Array>();
 
@@ -39,6 +59,7 @@ export class Lane {
     this.group = data.groups[id];
     this.spans = data.timeline.filter(({ groups, start, end }) => groups.includes(id) && end > start);
     this.stretches = opStretches(this.spans, data.steps);
+    this.layers = LAYER_LEVELS.map((depth) => layersOf(this.stretches, data, depth));
   }
 
   /** The cycles that a tile of this lane works in a step. The far end of a link is busy as a whole. */

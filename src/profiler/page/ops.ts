@@ -32,10 +32,8 @@ export function opsView(context: Context): View {
         value: (op) => ops[op].bytesMoved,
         show: (op) => ops[op].bytesMoved > 0 && showBytes(ops[op].bytesMoved),
       },
-      { label: "Plan", style: "wide muted", value: (op) => ops[op].plan },
-      ...(ops.some(({ source }) => source)
-        ? [{ label: "Source", style: "muted", value: (op: number) => ops[op].source }]
-        : []),
+      { label: "Plan", style: "wide wider muted", value: (op) => ops[op].plan },
+      { label: "Source", style: "muted", value: (op) => ops[op].source },
     ],
     { sortBy: "Cycles", pick: (op) => context.select({ op }) },
   );

@@ -13,7 +13,7 @@ import {
   type View,
   withShare,
 } from "./context.js";
-import { button, card, choice, div, fill, h, legend, stat } from "./dom.js";
+import { button, card, choice, div, fill, h, legend, span, stat } from "./dom.js";
 import { Table } from "./table.js";
 import { TileMap } from "./tile-map.js";
 import { METRICS, type Metric, paintOf, valuesOf } from "./tiles.js";
@@ -64,6 +64,12 @@ function totals(data: ProfileData): HTMLElement {
 function findingItem(context: Context, finding: Finding): HTMLElement {
   const { kind, title, detail, advice, ops, step, tile, variable } = finding;
   const where = WHERE[kind];
+  const link = (op: number): HTMLElement =>
+    button(
+      "",
+      [span("name", opLabel(context.data, op)), `${showCount(context.data.ops[op].cycles)} cycles`],
+      () => context.select({ op }),
+    );
   const tone =
     kind === "does-not-fit" ? "bad" : kind === "costliest-ops" || kind === "precision" ? "" : "warn";
   return h(
@@ -71,6 +77,7 @@ function findingItem(context: Context, finding: Finding): HTMLElement {
     { className: tone },
     h("h3", {}, title),
     h("p", {}, detail),
+    step === undefined && ops.length > 0 && div("links", ops.map(link)),
     h(
       "p",
       { className: "advice" },

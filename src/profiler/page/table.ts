@@ -72,8 +72,8 @@ export class Table<Row> {
     );
   }
 
-  private line(row: Row): HTMLElement {
-    const cells = this.columns.map(({ value, show, style = "" }) => {
+  private line(row: Row, columns: readonly Column<Row>[]): HTMLElement {
+    const cells = columns.map(({ value, show, style = "" }) => {
       const cell = h("td", { className: style }, show ? show(row) : String(value?.(row)));
       if (!style.includes("number")) cell.title = cell.textContent ?? "";
       return cell;
@@ -91,6 +91,10 @@ export class Table<Row> {
   private render(): void {
     const rows = this.sorted();
     const shown = rows.filter((row, i) => i < this.limit || row === this.selected);
+    // Such as the source lines, which an imported model does not have.
+    const columns = this.columns.filter(
+      ({ value }) => !value || !rows.length || rows.some((row) => value(row) !== ""),
+    );
     const focused = (): NodeListOf<HTMLElement> => this.element.querySelectorAll("button, tr[tabindex]");
     const focus = [...focused()].indexOf(document.activeElement as HTMLElement);
     const more = (): void => {
@@ -109,13 +113,13 @@ export class Table<Row> {
           h(
             "tr",
             {},
-            this.columns.map((column) => this.heading(column)),
+            columns.map((column) => this.heading(column)),
           ),
         ),
         h(
           "tbody",
           {},
-          shown.map((row) => this.line(row)),
+          shown.map((row) => this.line(row, columns)),
         ),
       ),
       !rows.length && div("empty", "Nothing to show."),

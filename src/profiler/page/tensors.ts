@@ -3,13 +3,13 @@ import { ceilDiv, product, showShape } from "../../base/shape.js";
 import { showBytes, showCount } from "../../base/table.js";
 import { showBlock, showVariableType, tileCountOf } from "../queries.js";
 import type { VariableProfile } from "../types.js";
-import { colour, distinct, outline, pointable, surface } from "./canvas.js";
+import { colour, outline, pointable, surface } from "./canvas.js";
 import { type Context, selectedSteps, type View, variablesOf } from "./context.js";
 import { card, choice, div, fill, h, legend, matches, searchBox, span } from "./dom.js";
 import { Table } from "./table.js";
 import { TileMap } from "./tile-map.js";
 
-const HEIGHT = 190;
+const HEIGHT = 220;
 const LISTED = 6;
 
 /** The blocks as a sheet: the outer axes that are cut go down it, and the inner ones across. */
@@ -53,6 +53,13 @@ function sheetOf({ shape, blockShape, starts, tiles }: VariableProfile): Sheet {
     inCell: grouped(cellOf),
     onTile: grouped(tiles),
   };
+}
+
+/** Hue goes across the sheet and lightness down it, so that a cut's pattern shows on the tiles. Neighbours alternate a little. */
+function colourOf({ rows, columns }: Sheet, cell: number): string {
+  const [row, column] = [Math.floor(cell / columns), cell % columns];
+  const [across, down] = columns > 1 ? [column / columns, row / rows] : [row / rows, 0.3];
+  return `oklch(${0.82 - 0.24 * down - 0.035 * ((row + column) % 2)} 0.115 ${260 - 300 * across})`;
 }
 
 function someOf(items: readonly (string | number)[]): string {
@@ -110,7 +117,7 @@ export function tensorsView(context: Context): View {
     pen.textAlign = "center";
     for (const [cell, blocks] of inCell) {
       const [x, y] = box(cell);
-      pen.fillStyle = distinct(cell);
+      pen.fillStyle = colourOf(sheet, cell);
       pen.fillRect(...box(cell));
       const label = `${variable.tiles[blocks[0]]}${blocks.length > 1 ? ` +${blocks.length - 1}` : ""}`;
       pen.fillStyle = colour("ink");
@@ -149,7 +156,7 @@ export function tensorsView(context: Context): View {
     );
     showBlocks(variable, sheet);
     map.show({
-      colourOf: (ipu, tile) => held(ipu, tile).map((block) => distinct(sheet.cellOf[block]))[0],
+      colourOf: (ipu, tile) => held(ipu, tile).map((block) => colourOf(sheet, sheet.cellOf[block]))[0],
       describe: (ipu, tile) => [
         someOf(held(ipu, tile).map((block) => showBlock(variable, block))) || "no block",
       ],

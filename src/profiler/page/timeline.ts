@@ -10,11 +10,14 @@ import { Lane, type Period, within } from "./lanes.js";
 const GUTTER = 44;
 const AXIS = 24;
 const TITLE = 22;
+const LAYERS = 18;
 const OPS = 22;
+/** Layers are named at the finest level at which they are this wide on average. */
+const LAYER_PIXELS = 90;
 const LEAST_LANE = 48;
 const IO_LANE = 32;
 /** What the page has above and below the canvas. */
-const AROUND = 250;
+const AROUND = 200;
 const LEAST_CYCLES_SHOWN = 50;
 const DRAG_PIXELS = 4;
 
@@ -81,14 +84,18 @@ class Timeline {
     const { canvas, lanes, view, context } = this;
     const computing = lanes.filter(({ group }) => group.role === "compute").length;
     const room =
-      innerHeight - AROUND - AXIS - lanes.length * (TITLE + OPS) - (lanes.length - computing) * IO_LANE;
+      innerHeight -
+      AROUND -
+      AXIS -
+      lanes.length * (TITLE + LAYERS + OPS) -
+      (lanes.length - computing) * IO_LANE;
     let bottom = AXIS;
     this.boxes = lanes.map(({ group }) => {
       const height =
         group.role === "io"
           ? IO_LANE
           : Math.max(LEAST_LANE, Math.min(group.tileCount * 24, Math.floor(room / computing)));
-      bottom += TITLE + OPS + height;
+      bottom += TITLE + LAYERS + OPS + height;
       return { top: bottom - height, height };
     });
     const pen = surface(canvas, bottom + 2);
@@ -105,6 +112,7 @@ class Timeline {
     const selected = new Set(chosen);
     lanes.forEach((lane, i) => {
       this.drawTiles(pen, lane, this.boxes[i], (id) => !chosen || selected.has(id));
+      this.drawLayers(pen, lane, this.boxes[i].top - OPS - LAYERS);
       this.drawOps(pen, lane, this.boxes[i].top - OPS);
     });
     const { seconds, cycles } = context.data;
@@ -157,12 +165,23 @@ class Timeline {
     pen.fillStyle = colour("text");
     if (tile?.ipu === ipu && tile.tile >= firstTile && tile.tile < firstTile + tileCount)
       pen.fillRect(GUTTER, Math.floor(yOf(tile.tile)), this.width, 1);
-    pen.fillText(`IPU ${ipu} · ${showGroup(lane.group)}`, GUTTER, top - OPS - TITLE / 2 + 2);
+    pen.fillText(`IPU ${ipu} · ${showGroup(lane.group)}`, GUTTER, top - OPS - LAYERS - TITLE / 2 + 2);
     Object.assign(pen, { fillStyle: colour("muted"), textAlign: "right" });
     const every = 2 ** Math.max(0, Math.ceil(Math.log2((36 * tileCount) / height)));
     for (let at = firstTile; at < firstTile + tileCount; at += every)
       pen.fillText(String(at), GUTTER - 6, Math.min(top + height - 5, Math.max(top + 5, yOf(at))));
     pen.textAlign = "left";
+  }
+
+  private drawLayers(pen: CanvasRenderingContext2D, lane: Lane, top: number): void {
+    const levels = lane.layers.map((layers) => within(layers, this.view));
+    const shown = levels.findLast((layers) => layers.length * LAYER_PIXELS <= this.width) ?? levels[0];
+    pen.fillStyle = colour("muted");
+    for (const { name, start, end } of shown) {
+      const [left, right] = [this.xOf(start), this.xOf(end)];
+      if (right - left > 6) pen.fillRect(left, top + LAYERS - 3, right - left - 3, 1);
+      label(pen, name, left - 4, right, top + LAYERS / 2 - 1);
+    }
   }
 
   private drawOps(pen: CanvasRenderingContext2D, lane: Lane, top: number): void {
