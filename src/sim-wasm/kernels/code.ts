@@ -1,8 +1,11 @@
-// Writes the text of one Wasm function. Every value is computed once, in the outermost loop that it
+// Writes one Wasm function. Every value is computed once, in the outermost loop that it
 // can be, so emitters need no thought for common or loop-invariant terms.
+
+import { IMPORTS, type Listing, PARAMETERS, type Tree, type WasmType } from "./listing.js";
 
 /** A value that has been computed. `depth` is the scope in which it is. */
 export interface Ref {
+  /** The instruction that gives it: a constant, or a local's value. */
   readonly text: string;
   readonly depth: number;
   /** Set for a constant: an i32, or the f32 in every lane. */
@@ -11,37 +14,36 @@ export interface Ref {
   readonly ordered?: boolean;
 }
 
-type WasmType = "i32" | "f32" | "v128";
-
 interface Scope {
-  readonly lines: string[];
+  readonly lines: Tree[];
   readonly known: Map<string, Ref>;
   /** The outermost scope that a load may move to without running when it otherwise would not. */
   readonly loadDepth: number;
 }
 
 function resultOf(instruction: string): WasmType {
-  if (instruction === "call $readable") return "i32";
-  if (/^(call|f32x4\.extract_lane)/.test(instruction)) return "f32";
+  if (instruction.startsWith("call ")) return IMPORTS[instruction.slice("call ".length)].result as WasmType;
+  if (instruction.startsWith("f32x4.extract_lane")) return "f32";
   return /^(i32\.|select)|extract_lane|_true/.test(instruction) ? "i32" : "v128";
 }
 
-function textOf(instruction: string, args: readonly Ref[]): string {
-  return `(${instruction} ${args.map((arg) => arg.text).join(" ")})`;
+function treeOf(instruction: string, args: readonly Ref[]): Tree {
+  return [instruction, ...args.map(({ text }): Tree => [text])];
 }
 
 export function i32(value: number): Ref {
-  return { text: `(i32.const ${value | 0})`, depth: 0, literal: value | 0 };
+  return { text: `i32.const ${value | 0}`, depth: 0, literal: value | 0 };
 }
 
 /** A local that changes. */
 export interface Cell {
-  readonly name: string;
+  readonly local: number;
   readonly type: WasmType;
 }
 
 export class Code {
-  private readonly locals: string[] = [];
+  readonly parameters = PARAMETERS.map((_, i): Ref => ({ text: `local.get ${i}`, depth: 0 }));
+  private readonly locals = [...PARAMETERS];
   private readonly scopes: Scope[] = [{ lines: [], known: new Map(), loadDepth: 0 }];
 
   /** An instruction that has no effect and cannot trap. */
@@ -56,11 +58,11 @@ export class Code {
 
   /** A value that must be computed here and now. */
   now(instruction: string, ...args: Ref[]): Ref {
-    return this.define(this.depth, resultOf(instruction), textOf(instruction, args));
+    return this.define(this.depth, resultOf(instruction), treeOf(instruction, args));
   }
 
   do(instruction: string, ...args: Ref[]): void {
-    this.scopes[this.depth].lines.push(textOf(instruction, args));
+    this.scopes[this.depth].lines.push(treeOf(instruction, args));
   }
 
   ints(value: number): Ref {
@@ -80,22 +82,26 @@ export class Code {
   }
 
   cell(type: WasmType, value: Ref): Cell {
-    const cell = { name: this.declare(type), type };
+    const cell = { local: this.locals.push(type) - 1, type };
     this.set(cell, value);
     return cell;
   }
 
   get(cell: Cell): Ref {
-    return this.define(this.depth, cell.type, `(local.get ${cell.name})`);
+    return this.define(this.depth, cell.type, [`local.get ${cell.local}`]);
   }
 
   set(cell: Cell, value: Ref): void {
-    this.do(`local.set ${cell.name}`, value);
+    this.do(`local.set ${cell.local}`, value);
   }
 
   if(condition: Ref, write: () => void, writeOtherwise: () => void = () => {}): void {
-    const branches = `(then ${this.scope(false, write)}) (else ${this.scope(false, writeOtherwise)})`;
-    this.scopes[this.depth].lines.push(`(if ${condition.text} ${branches})`);
+    this.scopes[this.depth].lines.push([
+      "if",
+      [condition.text],
+      this.scope(false, write),
+      this.scope(false, writeOtherwise),
+    ]);
   }
 
   /**
@@ -103,51 +109,45 @@ export class Code {
    * body loads without the counter would be loaded even if this loop made no trip.
    */
   loop(counter: Cell, limit: Ref, step: number, certain: boolean, write: (counter: Ref) => void): void {
-    const test = `(i32.lt_s (local.get ${counter.name}) ${limit.text})`;
+    const test: Tree = ["i32.lt_s", [`local.get ${counter.local}`], [limit.text]];
     const body = this.scope(certain, () => {
       const now = this.get(counter);
       write(now);
       this.set(counter, this.op("i32.add", now, i32(step)));
     });
-    this.scopes[this.depth].lines.push(`(if ${test} (then (loop ${body} (br_if 0 ${test}))))`);
+    this.scopes[this.depth].lines.push(["if", test, ["loop", body, test], ["block"]]);
   }
 
-  /** The function's locals and body. */
-  finish(): string {
-    return [...this.locals, ...this.scopes[0].lines].join("\n");
+  finish(): Listing {
+    return { locals: this.locals, body: ["block", ...this.scopes[0].lines] };
   }
 
   private get depth(): number {
     return this.scopes.length - 1;
   }
 
-  private scope(certain: boolean, write: () => void): string {
+  private scope(certain: boolean, write: () => void): Tree {
     const loadDepth = certain ? this.scopes[this.depth].loadDepth : this.depth + 1;
     const scope: Scope = { lines: [], known: new Map(), loadDepth };
     this.scopes.push(scope);
     write();
     this.scopes.pop();
-    return scope.lines.join("\n");
+    return ["block", ...scope.lines];
   }
 
   private shared(leastDepth: number, instruction: string, args: readonly Ref[]): Ref {
     const depth = Math.max(leastDepth, ...args.map((arg) => arg.depth));
-    const text = textOf(instruction, args);
+    const tree = treeOf(instruction, args);
+    const key = tree.join();
     const { known } = this.scopes[depth];
-    const ref = known.get(text) ?? this.define(depth, resultOf(instruction), text);
-    known.set(text, ref);
+    const ref = known.get(key) ?? this.define(depth, resultOf(instruction), tree);
+    known.set(key, ref);
     return ref;
   }
 
-  private declare(type: WasmType): string {
-    const name = `$${this.locals.length}`;
-    this.locals.push(`(local ${name} ${type})`);
-    return name;
-  }
-
-  private define(depth: number, type: WasmType, text: string): Ref {
-    const name = this.declare(type);
-    this.scopes[depth].lines.push(`(local.set ${name} ${text})`);
-    return { text: `(local.get ${name})`, depth };
+  private define(depth: number, type: WasmType, tree: Tree): Ref {
+    const local = this.locals.push(type) - 1;
+    this.scopes[depth].lines.push([`local.set ${local}`, tree]);
+    return { text: `local.get ${local}`, depth };
   }
 }

@@ -16,7 +16,8 @@ export async function compileKernel({ type, known }: Kernel, checked: boolean): 
   const checks = checked ? "all" : type.custom ? "bounds" : "none";
   const key = `${checks} ${JSON.stringify(known)} ${type.key}`;
   const module =
-    MODULES.get(key) ?? (await WebAssembly.compile(await binaryOf(emitKernel(type, checks, known))));
+    MODULES.get(key) ??
+    (await WebAssembly.compile(await binaryOf(JSON.stringify(emitKernel(type, checks, known)))));
   MODULES.delete(key);
   MODULES.set(key, module);
   if (MODULES.size > MOST_KEPT) MODULES.delete(MODULES.keys().next().value as string);

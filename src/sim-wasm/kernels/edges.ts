@@ -151,8 +151,8 @@ export class EdgeAccess {
     for (let lane = 0; lane < lanes; lane += run) {
       const first = laneOf(code, index, lane);
       const args = [i32(edge), first, i32(run)];
-      if (iteration) code.do("call $checkWrite", ...args, code.op("i32.add", iteration, i32(lane)));
-      else code.if(code.op("i32.ge_u", first, limit), () => code.do("call $checkRead", ...args));
+      if (iteration) code.do("call checkWrite", ...args, code.op("i32.add", iteration, i32(lane)));
+      else code.if(code.op("i32.ge_u", first, limit), () => code.do("call checkRead", ...args));
     }
   }
 }

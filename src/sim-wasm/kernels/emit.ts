@@ -14,23 +14,12 @@ import {
 import { SCRATCH_BYTES } from "../assembly/layout.js";
 import { type Cell, Code, i32, type Ref } from "./code.js";
 import { EdgeAccess } from "./edges.js";
+import type { Listing } from "./listing.js";
 import { Simd } from "./simd.js";
 import { applyOp, laneOf, product, scalar, sum, type Value, VECTOR_LANES, vectorOf } from "./values.js";
 
 /** "bounds" keeps a user's own vertex inside its operands in fast mode. All three give the same bits. */
 export type Checks = "none" | "bounds" | "all";
-
-const IMPORTS = `
-(import "env" "memory" (memory 1 65536 shared))
-(import "runtime" "checkRead" (func $checkRead (param i32 i32 i32)))
-(import "runtime" "checkWrite" (func $checkWrite (param i32 i32 i32 i32)))
-(import "runtime" "readable" (func $readable (param i32) (result i32)))
-(import "runtime" "checkBounds" (func $checkBounds (param i32 i32)))
-(import "runtime" "wroteInOrder" (func $wroteInOrder (param i32 i32)))
-(import "runtime" "shareOut" (func $shareOut (param i32 i32)))
-(import "runtime" "failExpectation" (func $failExpectation (param i32)))`;
-
-const HOST_IMPORTS = { sin: "f32", cos: "f32", rem: "f32 f32" };
 
 /** The values of some i32 fields, by position. The kernel is then only for vertices that have them. */
 export type Known = Readonly<Record<number, number>>;
@@ -38,13 +27,8 @@ export type Known = Readonly<Record<number, number>>;
 /** More, and V8 runs out of registers, as it loads everything first. */
 const MOST_UNROLLED = 3;
 
-export function emitKernel(vertex: LoopVertex, checks: Checks, known: Known): string {
-  const body = new Emitter(vertex, checks, known).write();
-  const used = Object.entries(HOST_IMPORTS).filter(([name]) => body.includes(`call $${name} `));
-  const host = used.map(
-    ([name, params]) => `(import "host" "${name}" (func $${name} (param ${params}) (result f32)))`,
-  );
-  return `(module ${IMPORTS} ${host.join(" ")} (func (export "kernel") (param $record i32) (param $scratch i32) ${body}))`;
+export function emitKernel(vertex: LoopVertex, checks: Checks, known: Known): Listing {
+  return new Emitter(vertex, checks, known).write();
 }
 
 /** A vertex's `expect` statements. A fault names one by its position here. */
@@ -122,12 +106,9 @@ class Emitter {
     this.varies = (local) => this.count > 0 && variation(local) !== "uniform";
   }
 
-  write(): string {
+  write(): Listing {
     const { code, vertex, checks, known } = this;
-    const [record, scratch] = ["$record", "$scratch"].map((name) => ({
-      text: `(local.get ${name})`,
-      depth: 0,
-    }));
+    const [record, scratch] = code.parameters;
     const word = (index: number, load = "i32.load"): Ref => code.load(`${load} offset=${index * 4}`, record);
     const firstField = 3 + 2 * vertex.edges.length;
     this.fields = vertex.fields.map(({ type }, i) =>
@@ -139,7 +120,7 @@ class Emitter {
     for (const count of counts) code.if(code.op("i32.le_s", count, i32(0)), () => code.do("return"));
     const iterations = counts.reduce((a, b) => product(code, a, b));
     const inOrder = checks === "none" ? [] : edgesWrittenInOrder(vertex);
-    if (checks === "all") code.do("call $shareOut", iterations, i32(vertex.grain));
+    if (checks === "all") code.do("call shareOut", iterations, i32(vertex.grain));
     code.loop(code.cell("i32", i32(0)), word(2), 1, true, (nth) => {
       this.edges = vertex.edges.map((edge, e) => {
         const first = word(3 + 2 * e);
@@ -147,12 +128,12 @@ class Emitter {
         const base = sum(code, [first, own, product(code, nth, word(4 + 2 * e))]);
         const checking = {
           edge: e,
-          readable: edge.access === "out" ? i32(0) : code.now("call $readable", i32(e)),
+          readable: edge.access === "out" ? i32(0) : code.now("call readable", i32(e)),
           writes: !inOrder.includes(e),
         };
         return new EdgeAccess(this.s, edge, base, checks === "none" ? undefined : checking);
       });
-      for (const edge of inOrder) code.do("call $checkBounds", i32(edge), iterations);
+      for (const edge of inOrder) code.do("call checkBounds", i32(edge), iterations);
       this.nest(vertex.parallel, true, this.parallelWidths(), () => {
         if (checks === "all") {
           const counters = vertex.parallel.map(({ id }) => this.scalarOf({ kind: "local", type: "i32", id }));
@@ -162,7 +143,7 @@ class Emitter {
         }
         this.block(vertex.body);
       });
-      for (const edge of inOrder) code.do("call $wroteInOrder", i32(edge), iterations);
+      for (const edge of inOrder) code.do("call wroteInOrder", i32(edge), iterations);
     });
     return code.finish();
   }
@@ -275,7 +256,7 @@ class Emitter {
           )
         : laneOf(code, value);
     const position = i32(expectationsOf(this.vertex).indexOf(statement));
-    code.if(code.op("i32.eqz", holds), () => code.do("call $failExpectation", position));
+    code.if(code.op("i32.eqz", holds), () => code.do("call failExpectation", position));
   }
 
   private reduce({ loops, combiner, into, body, value }: Extract<Statement, { kind: "reduce" }>): void {

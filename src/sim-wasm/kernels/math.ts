@@ -137,7 +137,7 @@ export function sinOrCos(s: Simd, name: "sin" | "cos", x: Ref): Ref {
   const far = s.f("gt", size, GREATEST_ANGLE);
   const result = code.cell("v128", near);
   code.if(s.v("any_true", far), () => {
-    const exact = s.byLane("f32x4", [x], (angle) => code.now(`call $${name}`, angle));
+    const exact = s.byLane("f32x4", [x], (angle) => code.now(`call ${name}`, angle));
     code.set(result, s.where(far, exact, near));
   });
   return code.get(result);

@@ -31,7 +31,7 @@ function floatOp(s: Simd, op: VertexOp, args: readonly Ref[]): Ref {
     case "max":
       return floatExtreme(s, op, a, b);
     case "rem":
-      return s.byLane("f32x4", args, (x, y) => s.code.op("call $rem", x, y));
+      return s.byLane("f32x4", args, (x, y) => s.code.op("call rem", x, y));
     case "pow":
       return pow(s, a, b);
     case "atan2":
