@@ -28,8 +28,10 @@ def tokens():
     return ids
 
 
-def application(name, size=96):
-    model = getattr(keras.applications, name)(weights=None, input_shape=(size, size, 3), classifier_activation=None)
+def application(name, size=96, **options):
+    model = getattr(keras.applications, name)(
+        weights=None, input_shape=(size, size, 3), classifier_activation=None, **options
+    )
     # Gives batch norms real statistics. With the initial ones a deep net's signal dies away.
     for layer in model.layers:
         if isinstance(layer, layers.BatchNormalization):
@@ -53,7 +55,7 @@ def transformer():
 MODELS = {
     "mobilenet_v2": lambda: application("MobileNetV2"),
     "resnet50": lambda: application("ResNet50", 64),
-    "efficientnet": lambda: application("EfficientNetB0"),
+    "efficientnet": lambda: application("EfficientNetV2B0", include_preprocessing=False),
     "cnn": lambda: stack(
         images(4, 28, 28, 1),
         layers.Conv2D(16, 3, activation="relu"),

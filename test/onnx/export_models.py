@@ -185,7 +185,7 @@ MODELS = {
     "inception": lambda: vision("inception_v3", 139, aux_logits=False, init_weights=False),
     "resnext": lambda: from_timm("seresnext26d_32x4d", 96),
     "mobilenet_v3": lambda: vision("mobilenet_v3_small"),
-    "mixer": lambda: from_timm("mixer_s32_224"),
+    "mixer": lambda: from_timm("mixer_s32_224", num_classes=0),
     "maxvit": lambda: from_timm("maxvit_pico_rw_256", 128, img_size=128),
     "poolformer": lambda: from_timm("poolformer_s12", 96),
     "levit": lambda: from_timm("levit_128s"),

@@ -12,6 +12,12 @@ describe("gives ONNX Runtime's results", () => {
   });
 });
 
+test("attention masks stay finite with the option half", async () => {
+  const { model, inputs, outputs } = CASES.get("masked attention");
+  const results = await onSimulator(await importOnnx(model), inputs, { half: true });
+  for (const [key, expected] of Object.entries(outputs)) expectClose(results[key], expected, 2e-3, key);
+});
+
 async function kindsIn(name) {
   return (await importOnnx(CASES.get(name).model)).body.nodes.map(({ op }) => op.kind);
 }

@@ -183,6 +183,7 @@ export class Converter {
 
   private surroundings(context: Context): Surroundings {
     return {
+      producer: this.model.producer,
       peek: (value) => this.constants.fold(value).array,
       need: (value, what) => this.need(value, what),
       stored: (tensor, name) => this.stored(tensor, name),

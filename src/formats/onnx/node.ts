@@ -22,6 +22,8 @@ export function withGap(gap: string, rule: Rule): Rule {
 
 /** What a rule may ask of the import that it is a part of. */
 export interface Surroundings {
+  /** The tool that wrote the model, such as "pytorch". */
+  readonly producer: string;
   /** The contents of a value that the model's constants alone decide. */
   peek(value: Value): HostArray | undefined;
   /** The contents of a value that decides a shape. Any input that it comes from is frozen to its sample. */

@@ -82,6 +82,7 @@ export interface FunctionProto {
 }
 
 export interface ModelProto {
+  readonly producerName?: string;
   readonly graph?: GraphProto;
   readonly opsetImport: readonly OpsetProto[];
   readonly functions: readonly FunctionProto[];
@@ -89,7 +90,7 @@ export interface ModelProto {
 
 /** Each field is "type name number"; [] marks a repeated one. */
 const MESSAGES: Readonly<Record<string, string>> = {
-  Model: "Graph graph 7, Opset[] opsetImport 8, Function[] functions 25",
+  Model: "string producerName 2, Graph graph 7, Opset[] opsetImport 8, Function[] functions 25",
   Opset: "string domain 1, int64 version 2",
   Function: `string name 1, string[] input 4, string[] output 5, Node[] node 7, Opset[] opsetImport 9,
     string domain 10, Attribute[] attributeProto 11, string overload 13`,

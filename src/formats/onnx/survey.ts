@@ -53,6 +53,7 @@ export function qualified(name = "", domain = "", overload = ""): string {
 }
 
 export interface Survey {
+  readonly producer: string;
   readonly functions: ReadonlyMap<string, FunctionProto>;
   /** Each once, with those of subgraphs and of the functions that are called. */
   readonly nodes: readonly NodeProto[];
@@ -113,5 +114,5 @@ export function survey(model: ModelProto, main: GraphProto, gaps: Gaps): Survey 
       graphs.push({ node: local.node, initializer: [], sparseInitializer: [], input: [], output: [] });
     }
   }
-  return { functions, nodes, tensors };
+  return { producer: model.producerName ?? "", functions, nodes, tensors };
 }

@@ -115,7 +115,9 @@ function resize(node: OnnxNode): Value {
     const { axis, from, to, scale } = stretch;
     if (from === to && (from === 0 || (scale === 1 && !crops))) continue;
     if (!(scale > 0 && from > 0)) throw refuse(`cannot resize axis ${axis} from ${from} to ${to}`);
-    if (placing === "align_corners" && Math.abs(from * scale - to) > 1e-6 * to)
+    // PyTorch aligns the corners of the whole size, as later releases of ONNX do.
+    const rounded = Math.abs(from * scale - to) > 1e-6 * to && node.around.producer !== "pytorch";
+    if (placing === "align_corners" && rounded)
       throw node.unsupported(
         "align_corners with a scale that gives no whole size, on which ONNX's releases disagree; export it with sizes",
       );
@@ -139,7 +141,7 @@ function resize(node: OnnxNode): Value {
 }
 
 const rule = withGap(
-  "With align_corners, scales must give whole sizes. Unless the mode is nearest, an infinity or NaN may spread along the resized axes",
+  "With align_corners, scales must give whole sizes, except in models from PyTorch. Unless the mode is nearest, an infinity or NaN may spread along the resized axes",
   resize,
 );
 
