@@ -7,7 +7,7 @@ import { geometryOf } from "../layout/layout.js";
 import { rowMajor } from "../layout/order.js";
 import type { Emitter } from "../lower/emitter.js";
 import { fill } from "../lower/on-tile.js";
-import { LEAST_BLOCK_BYTES } from "../lower/spread.js";
+import { LEAST_BLOCK_BYTES } from "../layout/cuts.js";
 
 /** Padding travels too: replicas have the same layouts, so it only ever meets padding. */
 export class Parcel {

@@ -32,8 +32,8 @@ export function wantsOf(layout: Layout, axis: number, repeatFrom?: number): Want
       for (let done = 0; done < row.size; ) {
         let start = origin + index + done * row.unit;
         if (start >= end && repeatFrom === undefined) break;
-        // The block before lies like this one, so its rows are as long and as aligned.
-        if (start >= end) start = start >= extent && start - extent < end ? start - extent : start % end;
+        // Its own indices come from senders that have less than a full share to send.
+        if (start >= end) start = origin + ((start - origin) % (end - origin));
         const length = Math.min(row.size - done, ceilDiv(end - start, row.unit));
         wants.push({
           start,

@@ -2,6 +2,14 @@
 import { ceilDiv, roundUp, type Shape } from "../../base/shape.js";
 import type { Order } from "./order.js";
 
+/** A smaller block costs more in exchange code and vertex state than it saves. PopLibs' figure for weights. */
+export const LEAST_BLOCK_BYTES = 256;
+
+/** Whether blocks have little enough padding for a tensor of `bytes` to stay in them for good. */
+export function isCompact(bytes: number, blocks: number, blockBytes: number): boolean {
+  return blocks * blockBytes <= 1.25 * bytes + 2 * blocks * LEAST_BLOCK_BYTES;
+}
+
 /**
  * The extents worth trying for one axis, largest first: for each number of parts, the least
  * multiple that needs no more. `ratio` thins them out, each being at least that much below the last.

@@ -199,8 +199,8 @@ export class Emitter {
     this.acrossOps = acrossOps;
   }
 
-  /** Independent work of one kind shares a step, and so one sync. */
-  private join(step: Extract<Action, { kind: "compute" | "exchange" }>): void {
+  /** Independent work of one kind shares a step, and so one sync. A stream only moves ahead of what it need not follow. */
+  join(step: Extract<Action, { kind: "compute" | "exchange" | "stream" }>): void {
     const { steps } = this.site;
     const { reads, writes } = accessesOf(step, this);
     let earliest = steps.length;
@@ -214,15 +214,16 @@ export class Emitter {
         theirs.reads.some((id) => writes.includes(id))
       )
         break;
-      if (other.kind === step.kind && (this.acrossOps || other.op === step.op)) partner = earliest - 1;
+      if (other.kind === step.kind && step.kind !== "stream" && (this.acrossOps || other.op === step.op))
+        partner = earliest - 1;
     }
     const other = steps[partner];
     if (other?.kind === "compute" && step.kind === "compute")
       steps[partner] = { ...other, vertices: [...other.vertices, ...step.vertices] };
     else if (other?.kind === "exchange" && step.kind === "exchange")
       steps[partner] = { ...other, transfers: [...other.transfers, ...step.transfers] };
-    // Computing early lets the exchange that follows join one that is already there.
-    else steps.splice(step.kind === "compute" ? earliest : steps.length, 0, step);
+    // Going early lets the exchange that follows join one that is already there.
+    else steps.splice(step.kind === "exchange" ? steps.length : earliest, 0, step);
     this.recent.add(other ? steps[partner] : step);
   }
 }

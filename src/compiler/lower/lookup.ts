@@ -75,12 +75,8 @@ function flattened(e: Emitter, batchRank: number, table: Value, indices: Value):
 /** The row-major blocks that a table already lies in, if it does. */
 function residentLayout(e: Emitter, view: View): Layout | undefined {
   const layout = followView(e.variables, view, rowMajor(view.shape.length), rowMultiple(view.dtype));
-  return (
-    layout &&
-    e.variables[view.pieces[0].variable].group === e.site.group &&
-    residentBlocks(e.variables, view, layout) &&
-    layout
-  );
+  const here = layout && e.variables[view.pieces[0].variable].group === e.site.group;
+  return here && residentBlocks(e.variables, view, layout) ? layout : undefined;
 }
 
 /** `combined` is the axis whose parts have to be combined afterwards. */

@@ -58,7 +58,9 @@ export function openPort(
 }
 
 export function stream(e: Emitter, what: Stream): void {
-  e.append({ kind: "stream", op: e.site.op, group: e.variables[what.variable].group, ...what });
+  const step = { kind: "stream", op: e.site.op, group: e.variables[what.variable].group, ...what } as const;
+  if (e.ports[what.port].direction === "in") e.join(step);
+  else e.append(step);
 }
 
 /** An array that no step changes. It arrives, by a step in `steps`, in the layout and on the IPU of its first consumer. */

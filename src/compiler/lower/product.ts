@@ -2,15 +2,15 @@
 import { bytesOf, type FloatType, isFloat } from "../../base/dtype.js";
 import { product, range, type Shape, sizeBytes, sum } from "../../base/shape.js";
 import type { PlanOptions } from "../../graph/graph.js";
+import { LEAST_BLOCK_BYTES } from "../layout/cuts.js";
 import { type Layout, partsOf } from "../layout/layout.js";
 import { hasHoles } from "../layout/view.js";
-import type { Plan } from "../plan/planner.js";
-import { type OperandFacts, type Problem, ROLES, type Role } from "../plan/problem.js";
+import { type Plan, vectorCycles } from "../plan/planner.js";
+import { type OperandFacts, type Problem, ROLES, type Role, sizeOf } from "../plan/problem.js";
 import { planWithinBudget, requestedSlicing, type Slicing } from "../plan/serial.js";
 import type { Emitter } from "./emitter.js";
 import { multiply, type Operands } from "./matrix.js";
 import { indexed, lowerFused, mapped } from "./nest.js";
-import { LEAST_BLOCK_BYTES } from "./spread.js";
 import { cast, leaf, mapTerm, reduceTerm } from "./terms.js";
 import { pending, type Use, type Value } from "./value.js";
 import { concat, reshape, sliceAlong } from "./views.js";
@@ -27,7 +27,7 @@ function shapeOf({ roles }: Pick<Product, "roles">, ...which: Role[]): number[] 
 }
 
 function sizesOf(job: Product): Record<Role, number> {
-  const [batch, m, k, n] = ROLES.map((role) => product(shapeOf(job, role)));
+  const [batch, m, k, n] = ROLES.map((role) => sizeOf(job, role));
   return { batch, m, k, n };
 }
 
@@ -56,13 +56,10 @@ function describe(e: Emitter, job: Product, split: Record<Role, number>, method:
 
 const VECTOR_UNIT = "vector unit";
 
-/** Integers, depthwise convolutions and matrix-vector products would leave most of a panel idle. */
-function suitsVectorUnit(job: Product): boolean {
-  const { m, k, n } = sizesOf(job);
-  return (
-    !isFloat(job.operands[0].dtype) ||
-    (!job.options.split && (Math.min(m, n) === 1 || k * product(tapsOf(job)) === 1 || (k === 1 && n <= 4)))
-  );
+/** Integers have no other unit, and a depthwise convolution would leave nearly all of a panel idle. */
+function needsVectorUnit(job: Product): boolean {
+  const { k, n } = sizesOf(job);
+  return !isFloat(job.operands[0].dtype) || (!job.options.split && tapsOf(job).length > 0 && k * n <= 4);
 }
 
 /** As one nest over [...batch, ...m, ...k, ...n, ...kernel]. */
@@ -242,10 +239,12 @@ export function lowerProduct(e: Emitter, job: Product): Value {
       ...options,
       serialSplit: { ...options.serialSplit, [requested.role]: 1 },
     });
-  if (suitsVectorUnit(job)) return onVectorUnit(e, job);
+  if (needsVectorUnit(job)) return onVectorUnit(e, job);
   const found = e.remember(["product", problem, e.target.generation], () =>
     planWithinBudget(problem, e.target, name),
   );
+  const matrixCycles = "plan" in found ? found.plan.cycles : Infinity;
+  if (!options.split && vectorCycles(problem, e.target) < matrixCycles) return onVectorUnit(e, job);
   if ("plan" in found) return onMatrixUnit(e, job, problem, found.plan);
   return inSlices(e, job, found.slicing, {
     ...options,

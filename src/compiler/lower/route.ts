@@ -64,38 +64,37 @@ export function routeOf(
   const words = perWord(source.dtype);
   const [view, layout] = toWholeWords(e, source, destination, zeroAxes);
   const parts = product(partsOf(layout));
-  const sized = (repeating: boolean): { copies: Copy[]; runs: number; elements: number } | undefined => {
+  const holes = hasHoles(view);
+  const bytes = bytesOf(view.dtype);
+  const sources = [...new Set(view.pieces.map(({ variable }) => variable))].map(
+    (id) => e.variables[id].parts,
+  );
+  const senders = Math.min(e.site.tileCount, Math.max(1, sum(sources)));
+  const sized = (repeating: boolean): (Route & { fills: boolean }) | undefined => {
     const wants = layout.shape.map((size, axis) => wantsOf(layout, axis, repeating ? size : undefined));
     const copies = view.pieces.map((piece) => new Copy(piece, wants)).filter((copy) => copy.elements > 0);
     if (words > 1 && !copies.every((copy) => copy.isAligned(words))) return undefined;
+    const [runs, elements] = [sum(copies.map((copy) => copy.runs)), sum(copies.map((copy) => copy.elements))];
+    const fills = elements < parts * layout.blockSize;
+    const moving = exchangeCycles(e.target, (elements * bytes) / Math.min(parts, senders));
     return {
-      copies,
-      runs: sum(copies.map((copy) => copy.runs)),
-      elements: sum(copies.map((copy) => copy.elements)),
+      fills,
+      price:
+        moving +
+        (RUN_CYCLES * (runs / parts + runs / senders)) / 2 +
+        (fills ? LAUNCH_CYCLES + (layout.blockSize * bytes) / 8 : 0),
+      tidy: runs <= FEW_RUNS * parts + senders || elements * bytes >= LONG_RUN_BYTES * runs,
+      emit(to) {
+        if (fills) fill(e, to, holes ? view.fill : 0);
+        if (copies.length)
+          e.exchange(
+            copies.map((copy) => ({ from: copy.piece.variable, to, boxes: copy.boxes(e.boxTables) })),
+          );
+      },
     };
   };
   const exact = sized(false);
-  if (!exact) return undefined;
-  const holes = hasHoles(view);
-  const mayRepeat =
-    !holes && exact.elements < parts * layout.blockSize && !zeroAxes.some((axis) => isPadded(layout, axis));
-  const repeated = mayRepeat ? sized(true) : undefined;
-  const { copies, runs, elements } = repeated && repeated.runs <= 2 * exact.runs + 8 ? repeated : exact;
-  const sources = [...new Set(view.pieces.map(({ variable }) => variable))].map((id) => e.variables[id]);
-  const senders = Math.min(e.site.tileCount, Math.max(1, sum(sources.map((variable) => variable.parts))));
-  const bytes = bytesOf(view.dtype);
-  const fills = elements < parts * layout.blockSize;
-  const busiest = exchangeCycles(e.target, (elements * bytes) / Math.min(parts, senders));
-  return {
-    price:
-      busiest +
-      (RUN_CYCLES * (runs / parts + runs / senders)) / 2 +
-      (fills ? LAUNCH_CYCLES + (layout.blockSize * bytes) / 8 : 0),
-    tidy: runs <= FEW_RUNS * parts + senders || elements * bytes >= LONG_RUN_BYTES * runs,
-    emit(to) {
-      if (fills) fill(e, to, holes ? view.fill : 0);
-      if (copies.length)
-        e.exchange(copies.map((copy) => ({ from: copy.piece.variable, to, boxes: copy.boxes(e.boxTables) })));
-    },
-  };
+  if (!exact?.fills || holes || zeroAxes.some((axis) => isPadded(layout, axis))) return exact;
+  const repeated = sized(true);
+  return repeated && repeated.price < exact.price ? repeated : exact;
 }

@@ -5,14 +5,14 @@ import { ceilDiv, product, range, roundUp, type Shape } from "../../base/shape.j
 import { exchangeCycles } from "../../estimate/exchange-cost.js";
 import { LAUNCH_CYCLES } from "../../estimate/vertex-cost.js";
 import { panelOf, WORKERS } from "../../program/target.js";
-import { cheapestCut, runsInto } from "../layout/cuts.js";
+import { cheapestCut, LEAST_BLOCK_BYTES, runsInto } from "../layout/cuts.js";
 import { geometryOf, type Layout, partsOf, refine, renameLayout, roomOf } from "../layout/layout.js";
 import { followView, localAccess } from "../layout/local.js";
 import { fittedTo, innerAxis, type Order, renameOrder, rowMajor } from "../layout/order.js";
 import { isBroadcast } from "../layout/view.js";
 import type { Emitter } from "./emitter.js";
 import { sourceExtents } from "./relayout.js";
-import { cutRules, LEAST_BLOCK_BYTES, layoutOf, RUN_COST } from "./spread.js";
+import { cutRules, layoutOf, RUN_COST } from "./spread.js";
 import type { Use, Value } from "./value.js";
 
 /** Rough cycles for each element of each operand, which only rank cuts. */

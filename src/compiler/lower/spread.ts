@@ -1,13 +1,12 @@
 // Layouts for tensors that no product or leader has a claim on.
+
 import { bytesOf, type DType } from "../../base/dtype.js";
 import { product, roundUp, type Shape, sizeBytes, type TensorType } from "../../base/shape.js";
-import { type CutRules, cheapestCut, runsInto } from "../layout/cuts.js";
+import { type CutRules, cheapestCut, isCompact, LEAST_BLOCK_BYTES, runsInto } from "../layout/cuts.js";
 import { geometryOf, type Layout, paddedRows, partStridesOf, partsOf } from "../layout/layout.js";
 import { fittedTo, innerAxis, isShort, type Order, rowMajor } from "../layout/order.js";
 import type { Emitter } from "./emitter.js";
 
-/** A smaller block costs more in exchange code and vertex state than it saves. PopLibs' figure for weights. */
-export const LEAST_BLOCK_BYTES = 256;
 /** A contiguous run costs an instruction on each side, which is charged as this many elements. */
 export const RUN_COST = 3;
 /** Rows are cut in multiples of this, so that they are whole vectors and meet the matrix unit's grains. */
@@ -81,21 +80,10 @@ export function spreadLayout(e: Emitter, type: TensorType, options: SpreadOption
   return layoutOf(e, type, extents, order, options.lasting);
 }
 
-/** Whether a tensor may stay for good in a layout: it is stored once, with little padding. */
-export function canRestIn(
-  type: TensorType,
-  layout: Pick<Layout, "blockSize" | "partOf" | "halos"> & { tiles: { length: number } },
-): boolean {
-  const blocks = layout.tiles.length;
-  return (
-    !layout.partOf &&
-    !layout.halos &&
-    blocks * layout.blockSize * bytesOf(type.dtype) <= 1.25 * sizeBytes(type) + blocks * LEAST_BLOCK_BYTES
-  );
-}
-
 /** Where to keep a tensor that is needed in `operand`: there, or else spread out in the same order. */
 export function restingLayout(e: Emitter, type: TensorType, operand: Layout): Layout {
-  if (canRestIn(type, operand)) return operand;
+  const blockBytes = operand.blockSize * bytesOf(type.dtype);
+  if (!operand.partOf && !operand.halos && isCompact(sizeBytes(type), operand.tiles.length, blockBytes))
+    return operand;
   return spreadLayout(e, type, { order: operand.order, near: operand.extents, lasting: true });
 }

@@ -1,6 +1,6 @@
 // A matmul or convolution as the planner sees it: a grid of axes, each in one of four roles.
 import type { FloatType } from "../../base/dtype.js";
-import { ceilDiv, type Shape } from "../../base/shape.js";
+import { ceilDiv, product, type Shape } from "../../base/shape.js";
 import type { Split } from "../../graph/graph.js";
 
 /** Both operands have the batch and k axes. Only the left has the m axes, and only the right the n axes. */
@@ -45,6 +45,10 @@ export interface Problem {
   /** The role whose axis the result's consumer wants innermost. */
   readonly inner?: "m" | "n";
   readonly split?: Split;
+}
+
+export function sizeOf({ roles }: Pick<Problem, "roles">, ...which: Role[]): number {
+  return product(which.flatMap((role) => roles[role].axes.map(({ size }) => size)));
 }
 
 /** Where a block of a strided input is split by phase, how many phases it holds, and how long each is. */

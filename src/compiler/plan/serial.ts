@@ -1,10 +1,10 @@
 // Splits a product over time, when no split over tiles keeps its temporaries within the budget.
 import { badInput } from "../../base/errors.js";
-import { ceilDiv, product, roundUp } from "../../base/shape.js";
+import { ceilDiv, roundUp } from "../../base/shape.js";
 import type { Split } from "../../graph/graph.js";
 import type { Target } from "../../program/target.js";
 import { type Plan, planProduct } from "./planner.js";
-import { type Problem, ROLES, type Role } from "./problem.js";
+import { type Problem, ROLES, type Role, sizeOf } from "./problem.js";
 
 /** Slices of `length` indices along one axis of a role. */
 export interface Slicing {
@@ -42,10 +42,6 @@ function sliced(problem: Problem, { role, axis, length }: Slicing): Problem {
   };
 }
 
-function sizeOf({ roles }: Problem, role: Role): number {
-  return product(roles[role].axes.map(({ size }) => size));
-}
-
 /** The first slicing that a user asked for, if any. */
 export function requestedSlicing(problem: Problem, serialSplit: Split, name: string): Slicing | undefined {
   const role = ROLES.find((each) => (serialSplit[each] ?? 1) > 1);
@@ -68,8 +64,7 @@ export function planWithinBudget(
   for (let budget = Math.max(problem.budget, target.tileBytes / 64); ; budget *= 2) {
     const plan = planProduct({ ...problem, budget }, target, name);
     if (plan.temporaryBytes <= budget || problem.split || budget > 2 * target.tileBytes) return { plan };
-    const resultShare =
-      (sizeOf(problem, "batch") * sizeOf(problem, "m") * sizeOf(problem, "n")) / problem.tiles;
+    const resultShare = sizeOf(problem, "batch", "m", "n") / problem.tiles;
     const options = ROLES.flatMap((role) => {
       // Temporaries shrink at best in proportion to the slices.
       for (const count of SLICE_COUNTS.filter(
