@@ -1,6 +1,7 @@
 import { array, type HostArray } from "../base/array.js";
 import { aBoolean, type Fields, isRecord, pick, satisfying } from "../base/checks.js";
 import { isFloat } from "../base/dtype.js";
+import { TilewrightError } from "../base/errors.js";
 import type { TaskOptions } from "../base/progress.js";
 import { product, type TensorType } from "../base/shape.js";
 import { assertFits } from "../estimate/fit.js";
@@ -55,6 +56,13 @@ async function record(
     while (runs.length < (tiled.graph.training ? 2 : 1))
       runs.push({ inputs, outputs: await engine.run(inputs, { signal: options.signal }) });
     return runs;
+  } catch (error) {
+    if (error instanceof TilewrightError && error.code === "fault") {
+      error.message +=
+        "\nThis was in the run that records outputs for `make check`. Give it other inputs with `sample` (--input), " +
+        "or skip it with `record: false` (--no-record).";
+    }
+    throw error;
   } finally {
     await engine.close();
   }

@@ -215,6 +215,23 @@ describeStandIn("the exported runner", () => {
     });
   });
 
+  test("a floating-point trap gives status 6, with the simulator's message", async () => {
+    const graph = trace({ x: f32(2) }, ({ x }) => ({ y: x.sub(2).sqrt() }));
+    const program = await compile(graph, { tiles: 1, floatingPointTraps: true });
+    await expect(exportPoplar(program, path("trap"))).rejects.toThrow(/sqrt.*--no-record/s);
+    await exportPoplar(program, path("trap"), { sample: { x: array([3, 6], [2]) } });
+    const [runner, ...args] = await runnerOf(path("trap"));
+    expect(shell(runner, [...args, "--check"]).status).toBe(0);
+
+    const x = array([3, 1], [2]);
+    await writeNpy(path("trap.npy"), x);
+    const { message } = await simulated(program, { x }).catch((error) => error);
+    expect(shell(runner, [...args, "--input", `x=${path("trap.npy")}`])).toMatchObject({
+      status: 6,
+      stderr: `error: ${message}\n`,
+    });
+  });
+
   test("keeps names as text, and prints as the simulator does", async () => {
     const odd = ['"; */ #error\n\\', "../../up", "$(error x) `y` %s%n", "CON", "class", "naïve 张量"];
     const x = array([0.125, -1234.567, 1e-7, 3e21, Number.NaN, 0, -Infinity, 0.00025], [2, 4]);
