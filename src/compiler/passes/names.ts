@@ -46,9 +46,10 @@ export function applyOpOptions(body: Body, ops: Readonly<Record<string, OpOption
   const planned = new Set<string>();
   const lasts = new Map<Body, Map<string, number>>();
   const lastIn = (from: Body): Map<string, number> => {
+    const known = lasts.get(from);
+    if (known) return known;
     const forward = from.nodes.filter(({ origin, outputs }) => !origin.pass && outputs.length);
-    const last =
-      lasts.get(from) ?? new Map(forward.map(({ origin, outputs }) => [nameOf(origin), outputs[0]]));
+    const last = new Map(forward.map(({ origin, outputs }) => [nameOf(origin), outputs[0]]));
     lasts.set(from, last);
     return last;
   };

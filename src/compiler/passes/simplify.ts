@@ -37,14 +37,10 @@ export function inline(
 
 function inlineSingleCalls(body: Body): Body {
   const counts = callCounts(body);
-  return rewriteBody(body, ({ op, hints, outputs }, inputs, into, from) => {
-    if (op.kind !== "call") return undefined;
-    // `op` holds the rewritten body, and the counts are of the old ones.
-    const old = from.nodes.find((node) => node.outputs === outputs)?.op;
-    return old?.kind === "call" && counts.get(old.body) === 1
-      ? inline(into, op.body, inputs, hints)
-      : undefined;
-  });
+  if (![...counts.values()].includes(1)) return body;
+  const rewritten = new Map<Body, Body>();
+  const single = (inner: Body): boolean => [...rewritten].some(([old, now]) => now === inner && counts.get(old) === 1);
+  return rewriteBody(body, ({ op, hints }, inputs, into) => (op.kind === "call" && single(op.body) ? inline(into, op.body, inputs, hints) : undefined), rewritten);
 }
 
 /** What a node comes to without a new node of its own, if anything. */
@@ -103,6 +99,17 @@ function shortcut(node: Node, inputs: readonly ValueId[], into: BodyBuilder): re
   }
 }
 
+/** Values far larger than what they are made from: indices, broadcasts, and elementwise work on those alone. */
+function expansionsIn({ nodes, types }: Body): Set<ValueId> {
+  const found = new Set<ValueId>();
+  for (const { op, inputs, outputs } of nodes) {
+    const follows = op.kind === "map" && inputs.every((id) => found.has(id));
+    if ((follows || op.kind === "iota" || op.kind === "broadcast") && product(types[outputs[0]].shape) > 1)
+      found.add(outputs[0]);
+  }
+  return found;
+}
+
 export function simplify(body: Body): Body {
   const identities = new Map<object, number>();
   const identity = (thing: object): number =>
@@ -120,11 +127,15 @@ export function simplify(body: Body): Body {
     const { dtype, shape, data } = op.value;
     return `${dtype} ${shape} ${hints.ipu} ${product(shape) > MOST_COMPARED ? `#${identity(op.value)}` : new Uint8Array(data.buffer, data.byteOffset, data.byteLength)}`;
   };
+  const expanded = new Map<Body, Set<ValueId>>();
   const seen = new Map<BodyBuilder, Map<string, readonly ValueId[]>>();
   return rewriteBody(inlineSingleCalls(body), (node, inputs, into, from) => {
     const known = seen.get(into) ?? new Map<string, readonly ValueId[]>();
     seen.set(into, known);
-    const key = keyOf(node, inputs);
+    const cheap = expanded.get(from) ?? expansionsIn(from);
+    expanded.set(from, cheap);
+    // Shared, it would have to be stored; repeated, it fuses with each consumer.
+    const key = node.op.kind === "map" && cheap.has(node.outputs[0]) ? undefined : keyOf(node, inputs);
     const outputs =
       (key !== undefined && known.get(key)) || shortcut(node, inputs, into) || into.copy(node, from, inputs);
     if (key !== undefined) known.set(key, outputs);
