@@ -8,8 +8,7 @@ import {
   withRandomState,
 } from "../program/options.js";
 import type { Program } from "../program/program.js";
-import { allocate } from "./allocate.js";
-import { type Attempt, leanEnough, remediesFor } from "./fit.js";
+import { type Attempt, allocated, leanEnough, remediesFor } from "./fit.js";
 import { withIoTiles } from "./ipus/io-tiles.js";
 import { checkMachine, checkStreamingMemory } from "./ipus/limits.js";
 import { computeGroups, planStages, wholeRun, withStagesThatCount } from "./ipus/run.js";
@@ -41,7 +40,7 @@ async function attempt(
     await pace({ phase: "allocating memory", done: 0, total: 1 });
     const schedule = withTraps(withIoTiles(streamed(finish(emitter, runOutputs(graph, options)))), traps);
     checkStreamingMemory(schedule);
-    return { ...schedule, allocation: allocate(schedule), remedies: [] };
+    return allocated(schedule);
   });
 }
 

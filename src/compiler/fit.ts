@@ -1,12 +1,15 @@
 // What happens when a program does not fit: leaner plans, and then remedies that are known to work.
+
 import { bytesOf } from "../base/dtype.js";
 import { TilewrightError } from "../base/errors.js";
 import { product, sum } from "../base/shape.js";
-import { blockBytes } from "../estimate/resident.js";
+import { blockBytes, residentBytes } from "../estimate/resident.js";
 import type { Graph } from "../graph/graph.js";
 import { retracers } from "../graph/retrace.js";
 import { type CompileOptions, type ResolvedOptions, resolveOptions } from "../program/options.js";
-import type { Program } from "../program/program.js";
+import type { Program, Schedule } from "../program/program.js";
+import { allocate } from "./allocate.js";
+import { withSharedCode } from "./share-code.js";
 
 /** Plans once. `note` says, for progress, why it is planning again. */
 export type Attempt = (graph: Graph, options: ResolvedOptions, note?: string) => Promise<Program>;
@@ -27,6 +30,19 @@ function lastingLoad({ variables, options, target }: Program): number {
     ),
   );
   return bytes / (options.ipus * options.tiles * target.tileBytes);
+}
+
+/** Sharing code costs copies, so it is done only for a program that would not fit without. */
+export function allocated(schedule: Schedule): Program {
+  const plain = { ...schedule, allocation: allocate(schedule), remedies: [] };
+  if (plain.allocation.fits) return plain;
+  const saved = residentBytes(schedule).map(({ exchangeCode }) =>
+    exchangeCode.reduce((a, b) => Math.max(a, b)),
+  );
+  if (fullest(plain) - Math.max(...saved) > schedule.target.tileBytes) return plain;
+  const shared = withSharedCode(schedule);
+  const lean = { ...shared, allocation: allocate(shared), remedies: [] };
+  return fullest(lean) < fullest(plain) ? lean : plain;
 }
 
 /** The first plan that fits or, if none does, the one that comes nearest. */
@@ -134,12 +150,10 @@ function candidates(program: Program): Remedy[][] {
         ? [offChip("optimizerState"), offChip("weights", "optimizerState")]
         : [offChip("weights")]),
     ),
-    counts
-      .slice(0, 3)
-      .map((ipus) => ({
-        advice: `${ipus} IPUs: --ipus ${ipus}, or the option ipus: ${ipus}`,
-        options: { ipus },
-      })),
+    counts.slice(0, 3).map((ipus) => ({
+      advice: `${ipus} IPUs: --ipus ${ipus}, or the option ipus: ${ipus}`,
+      options: { ipus },
+    })),
   ];
 }
 

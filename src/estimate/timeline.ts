@@ -27,6 +27,16 @@ export interface Span {
   readonly trips?: number;
 }
 
+const chargedCalls = new WeakMap<Step, Sequence>();
+
+function calledBy(call: Extract<Step, { kind: "call" }>, { functions }: Schedule): Sequence {
+  const { chargedTo: op, callee } = call;
+  if (op === undefined) return functions[callee];
+  const steps = chargedCalls.get(call) ?? functions[callee].map((step) => ({ ...step, op }));
+  chargedCalls.set(call, steps);
+  return steps;
+}
+
 /** How often the sequences in control steps run: as counted, or else one trip and the dearer branch. */
 class Flow {
   private readonly costOf: (step: Step) => StepCost;
@@ -41,7 +51,7 @@ class Flow {
 
   /** The sequences inside a step, each with its mean number of runs for one run of the step. */
   bodiesOf(step: Step): [Sequence, number][] {
-    if (step.kind === "call") return [[this.program.functions[step.callee], 1]];
+    if (step.kind === "call") return [[calledBy(step, this.program), 1]];
     if (step.kind === "repeat") return [[step.body, step.count]];
     if (step.kind !== "while" && step.kind !== "if") return [];
     const counted = this.branches?.[step.id];

@@ -206,8 +206,8 @@ export type Control =
       readonly ifTrue: Sequence;
       readonly ifFalse: Sequence;
     }
-  /** Runs `functions[callee]`. Calls do not recurse. */
-  | { readonly kind: "call"; readonly callee: number };
+  /** Runs `functions[callee]`. Calls do not recurse. With `chargedTo`, this call's cycles go to that op. */
+  | { readonly kind: "call"; readonly callee: number; readonly chargedTo?: OpId };
 
 export type Step = Action | Control;
 

@@ -13,6 +13,12 @@ export function withChildren(step: Step, change: (steps: Sequence) => Sequence):
   return step.kind === "if" ? { ...step, ifTrue: change(step.ifTrue), ifFalse: change(step.ifFalse) } : step;
 }
 
+/** The same step with other sequences inside it. */
+export function mapChildren(step: Step, change: (inner: Sequence) => Sequence): Step {
+  if (step.kind === "repeat" || step.kind === "while") return { ...step, body: change(step.body) };
+  return step.kind === "if" ? { ...step, ifTrue: change(step.ifTrue), ifFalse: change(step.ifFalse) } : step;
+}
+
 export function isAction(step: Step): step is Action {
   return "group" in step;
 }

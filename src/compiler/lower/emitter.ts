@@ -55,6 +55,7 @@ export class Emitter {
   private readonly vertexTypes = new Map<string, VertexType>();
   private readonly columns = new Map<string, Int32Array>();
   private readonly cursors: number[];
+  private readonly turns = new Map<string, number>();
   /** The steps since the last fence, which later ones may join or overtake. */
   private recent = new Set<Step>();
   private acrossOps = false;
@@ -110,9 +111,15 @@ export class Emitter {
     const { group, firstTile, tileCount } = this.site;
     if (count >= tileCount || (!lasting && count > tileCount / 2))
       return this.column(count, firstTile, 0, tileCount);
-    const start = this.cursors[group];
-    // An even start keeps neighbours in the pairs that can share a stream.
-    this.cursors[group] += count + (count % 2);
+    // Temporaries of one size always get the same turn, so that repeated layers are alike.
+    const key = `${group} ${count}`;
+    let start = lasting ? undefined : this.turns.get(key);
+    if (start === undefined) {
+      start = this.cursors[group];
+      // An even start keeps neighbours in the pairs that can share a stream.
+      this.cursors[group] += count + (count % 2);
+      if (!lasting) this.turns.set(key, start);
+    }
     return this.column(count, firstTile, start % tileCount, tileCount);
   }
 

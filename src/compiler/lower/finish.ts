@@ -1,19 +1,15 @@
 // Turns what was emitted into a schedule, without the variables and rows that nothing uses.
 import { range, type TensorType } from "../../base/shape.js";
 import type { Schedule, Step, Variable } from "../../program/program.js";
-import { accessesOf, allSteps } from "../../program/walk.js";
+import { accessesOf, allSteps, mapChildren } from "../../program/walk.js";
 import type { Emitter } from "./emitter.js";
 import { deepAccesses, renameVariables } from "./steps.js";
 
 function renameOps(step: Step, rename: (op: number) => number): Step {
-  const inside = (steps: readonly Step[]): Step[] => steps.map((child) => renameOps(child, rename));
-  if (step.kind === "call") return step;
-  if (step.kind === "repeat") return { ...step, body: inside(step.body) };
-  const op = rename(step.op);
-  if (step.kind === "while") return { ...step, op, body: inside(step.body) };
-  return step.kind === "if"
-    ? { ...step, op, ifTrue: inside(step.ifTrue), ifFalse: inside(step.ifFalse) }
-    : { ...step, op };
+  const renamed = mapChildren(step, (steps) => steps.map((child) => renameOps(child, rename)));
+  return renamed.kind === "call" || renamed.kind === "repeat"
+    ? renamed
+    : { ...renamed, op: rename(renamed.op) };
 }
 
 /** The ids in use, in order, and the new id of each. */
