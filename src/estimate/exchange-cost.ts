@@ -96,14 +96,18 @@ export function trafficOf(
     });
     const paired = pairedParts(destination, target.tiles);
     // Totals by part first, so that the work is boxes plus blocks and not their product.
-    const [partBytes, partBusy, partCode] = [0, 1, 2].map(() => new Float64Array(destination.parts));
-    for (let box = 0; box < boxes.shape.length; box++) {
-      const { bytes, pairs, sendCode, receiveCode } = shapes[boxes.shape[box]];
-      const sender = source.tiles[boxes.fromPart[box]];
-      const part = boxes.toPart[box];
+    const partBytes = new Float64Array(destination.parts);
+    const partBusy = new Float64Array(destination.parts);
+    const partCode = new Float64Array(destination.parts);
+    const { shape, fromPart, toPart } = boxes;
+    const senders = source.tiles;
+    for (let box = 0; box < shape.length; box++) {
+      const { bytes, pairs, sendCode, receiveCode } = shapes[shape[box]];
+      const sender = senders[fromPart[box]];
+      const part = toPart[box];
       const busy = pairs && paired[part] ? bytes / 2 : bytes;
       sending[sender] += busy;
-      sending[sender ^ 1] += bytes - busy;
+      if (busy < bytes) sending[sender ^ 1] += busy;
       codeBytes[sender] += sendCode;
       partBytes[part] += bytes;
       partBusy[part] += busy;
@@ -117,5 +121,26 @@ export function trafficOf(
       bytesMoved += partBytes[part];
     }
   }
+  let busiest = 0;
+  for (let tile = 0; tile < target.tiles; tile++) busiest = Math.max(busiest, sending[tile], receiving[tile]);
+  totals.set(transfers, { target, variables, busiest, bytesMoved });
   return { sending, receiving, codeBytes, bytesMoved };
+}
+
+type Totals = Pick<Schedule, "target" | "variables"> & {
+  readonly busiest: number;
+  readonly bytesMoved: number;
+};
+
+/** Allocating memory goes over every exchange, so the estimate need not do it again. */
+const totals = new WeakMap<readonly Transfer[], Totals>();
+
+export function trafficTotals(
+  transfers: readonly Transfer[],
+  program: Pick<Schedule, "target" | "variables">,
+): Totals {
+  const known = totals.get(transfers);
+  if (known?.variables !== program.variables || known.target !== program.target)
+    trafficOf(transfers, program);
+  return totals.get(transfers) as Totals;
 }

@@ -5,7 +5,7 @@ import { oncePerSchedule } from "../program/liveness.js";
 import type { Action, GroupId, Schedule, Step, Variable, Vertices } from "../program/program.js";
 import type { Target } from "../program/target.js";
 import { accessesOf, childrenOf, ipuCount, isAction } from "../program/walk.js";
-import { exchangeCycles, syncCycles, trafficOf } from "./exchange-cost.js";
+import { exchangeCycles, syncCycles, trafficOf, trafficTotals } from "./exchange-cost.js";
 import { vertexCycles } from "./vertex-cost.js";
 
 /** A sync across chips. [STK] */
@@ -96,8 +96,8 @@ function actionCost(step: Action, program: Schedule): Omit<StepCost, "groups"> {
   if (step.kind === "compute")
     return { sync: 0, work: greatest(tileCycles(step, program)), activity: "compute", bytesMoved: 0 };
   if (step.kind === "exchange") {
-    const { sending, receiving, bytesMoved } = trafficOf(step.transfers, program);
-    const work = exchangeCycles(target, Math.max(greatest(sending), greatest(receiving))) - sync;
+    const { busiest, bytesMoved } = trafficTotals(step.transfers, program);
+    const work = exchangeCycles(target, busiest) - sync;
     return { sync, work, activity: "exchange", bytesMoved };
   }
   if (step.kind === "link") {

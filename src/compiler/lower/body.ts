@@ -64,7 +64,8 @@ export class Lowering {
     };
     for (const [i, id] of body.params.entries()) bind(id, args[i]);
     const assignments: [Value, Value][] = [];
-    let [lastOp, together]: (number | undefined)[] = [];
+    let lastOp: number | undefined;
+    let together = false;
     for (const unit of units) {
       const node = unit.nodes[unit.nodes.length - 1];
       const site: Site = {
@@ -75,10 +76,9 @@ export class Lowering {
       };
       const share = shares.get(node);
       e.site = share ? { ...site, firstTile: site.firstTile + share.first, tileCount: share.count } : site;
-      const { sideBySide } = node.hints;
-      if (sideBySide === undefined ? site.op !== lastOp || together !== undefined : sideBySide !== together)
-        e.fence(sideBySide !== undefined);
-      [lastOp, together] = [site.op, sideBySide];
+      if (!together && (share || site.op !== lastOp)) e.fence(share !== undefined);
+      together = share ? !share.last : together;
+      lastOp = share ? undefined : site.op;
       const operands = node.inputs.map((id) => values[id]);
       if (isOp(node, "assign")) {
         const target = this.state(node.op.key, operands[0]);
@@ -89,7 +89,8 @@ export class Lowering {
         const results = await this.unit(unit, body, values, inner[node.outputs[0]]);
         for (const [i, id] of unit.outputs.entries()) {
           bind(id, results[i]);
-          if (results[i].forms.deferred && !results[i].frozen && !joinsNext.has(id)) results[i].place();
+          if (results[i].forms.deferred && !results[i].frozen && (share || !joinsNext.has(id)))
+            results[i].place();
         }
       }
       this.done += unit.nodes.length;
@@ -116,9 +117,12 @@ export class Lowering {
     // A body that sees a state again is one more consumer of it.
     if (known) return Object.assign(known, { shared: true });
     const state = this.declared.get(key);
-    const value = state
-      ? lowerState(this.e, state, type, this.assigned.has(key))
-      : this.machine.register(key, type);
+    const [rows, own] = [state?.type.shape[0], type.shape[0]];
+    const value = !state
+      ? this.machine.register(key, type)
+      : rows === own || rows === own * this.e.options.replicationFactor
+        ? lowerState(this.e, state, type, this.assigned.has(key))
+        : this.machine.unevenShard(state, type);
     this.states.set(place, value);
     return value;
   }

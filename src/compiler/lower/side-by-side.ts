@@ -7,6 +7,8 @@ import { isProduct, macsOf } from "../passes/names.js";
 export interface TileShare {
   readonly first: number;
   readonly count: number;
+  /** No later product runs beside this one. */
+  readonly last: boolean;
 }
 
 /** Each gets pairs of tiles in proportion to its work. */
@@ -28,7 +30,7 @@ export function sideBySideTiles(body: Body, tileCount: number): Map<Node, TileSh
     let first = 0;
     for (const [i, node] of nodes.entries()) {
       const count = unit * (1 + Math.floor((spare * work[i]) / sum(work)));
-      shares.set(node, { first, count });
+      shares.set(node, { first, count, last: i === nodes.length - 1 });
       first += count;
     }
   }
