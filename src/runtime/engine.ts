@@ -33,6 +33,11 @@ export interface Engine<Input extends string = string, Output extends string = s
   readonly program: Program<Input, Output>;
   /** The samples that one run takes: the length of axis 0 of its first input. */
   readonly batchSize: number;
+  /** For arrays whose names tsc cannot know, such as a loader's or a file's. They are checked when it runs. */
+  run<Given extends Arrays>(
+    inputs: string extends keyof Given ? Given : never,
+    options?: RunOptions,
+  ): Promise<Arrays<Output>>;
   /** Calls that overlap take their turns. Leave the arrays unchanged until the promise settles. */
   run(inputs: Readonly<Arrays<Input>>, options?: RunOptions): Promise<Arrays<Output>>;
   /** The estimate, with the last run's trip counts, and the times that runs took on this host. */
@@ -85,7 +90,7 @@ export class DeviceEngine<Input extends string, Output extends string> implement
     return Object.values((this.program as Program).inputs)[0]?.shape[0] ?? 1;
   }
 
-  async run(inputs: Readonly<Arrays<Input>>, options: RunOptions = {}): Promise<Arrays<Output>> {
+  async run(inputs: Readonly<Arrays>, options: RunOptions = {}): Promise<Arrays<Output>> {
     checkOptions(options, { signal: TASK_FIELDS.signal });
     if (this.#closed) throw badInput("run: the engine is closed; open another to run the program again");
     const given = checkInputs(tiledOf(this.program), inputs ?? {});

@@ -28,6 +28,8 @@ async function checkCases(cases, options, open, tolerance = TOLERANCE.f32) {
 }
 
 describe("PyTorch's values and gradients", () => {
+  test.each(batchesOf(CASES, 33))("on 7 tiles: %s", (_, cases) => checkCases(cases, { tiles: 7 }, simulate));
+
   test.each(batchesOf(CASES, 33))("on 1,472 tiles, checked: %s", (_, cases) =>
     checkCases(cases, {}, (program) => simulate(program, { checked: true })),
   );
