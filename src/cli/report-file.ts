@@ -10,6 +10,7 @@ import { encodingOf } from "../runtime/options-file.js";
 type Form = "number" | "string" | "boolean" | readonly [Form] | { readonly [name: string]: Form };
 
 const MAX_BYTES = 2 ** 28;
+const WAY_OUT = "make one with: tilewright estimate MODEL --json";
 
 const REPORT: Form = {
   target: "string",
@@ -52,8 +53,7 @@ function faultsIn(value: unknown, form: Form, path: string): string[] {
 
 export async function readReport(path: string): Promise<Comparable> {
   const source = await openFile(path);
-  const refuse = (reason: string): Promise<Error> =>
-    wrongFormat(source, "a report", `${reason}; make one with: tilewright estimate MODEL --json`);
+  const refuse = (reason: string): Promise<Error> => wrongFormat(source, "a report", `${reason}; ${WAY_OUT}`);
   if (source.sizeBytes > MAX_BYTES) throw await refuse("it is larger than 256 MiB");
   const bytes = await source.read(0, source.sizeBytes);
   let report: unknown;
@@ -65,6 +65,6 @@ export async function readReport(path: string): Promise<Comparable> {
   if (isRecord(report) && typeof report.version === "number" && report.version !== 1)
     throw badFile(source, `is a report of version ${report.version}, and this tilewright reads version 1`);
   const [fault] = faultsIn(report, REPORT, "");
-  if (fault) throw await refuse(fault);
+  if (fault) throw badFile(source, `is not a report: ${fault}; ${WAY_OUT}`);
   return report as Comparable;
 }

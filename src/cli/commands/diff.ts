@@ -47,7 +47,7 @@ function showDiff(diff: Diff, top: number): string {
     ["fullest tile", ...cells(diff.maxTileBytes, showBytes)],
     ["fits", ...[fits.before, fits.after].map((each) => (each ? "yes" : "no")), "", ""],
   ]);
-  const options = diff.options.map(({ name, before, after }) => [name, `${before} → ${after}`]);
+  const options = diff.options.map(({ name, before, after }) => [`option ${name}`, `${before} → ${after}`]);
   const changed = diff.ops.filter(({ status }) => status !== "same");
   const rows = changed.slice(0, top).map((op) => [...cells(op), op.kind, op.name, showPlans(op)]);
   const rest = changed.length > top ? `\nand ${changed.length - top} more; --top N or --json shows them` : "";

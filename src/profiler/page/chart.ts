@@ -46,8 +46,12 @@ function stack(series: readonly Series[]): Series[] {
 
 function drawMarks(chart: uPlot, { limit, mark }: Plot): void {
   const { ctx: pen, bbox: box } = chart;
-  const line = (name: string, x0: number, y0: number, x1: number, y1: number): void => {
-    Object.assign(pen, { strokeStyle: colour(name), fillStyle: colour(name), lineWidth: devicePixelRatio });
+  const line = (name: string, x0: number, y0: number, x1: number, y1: number, width = 1): void => {
+    Object.assign(pen, {
+      strokeStyle: colour(name),
+      fillStyle: colour(name),
+      lineWidth: width * devicePixelRatio,
+    });
     pen.stroke(new Path2D(`M${x0} ${y0}L${x1} ${y1}`));
   };
   pen.save();
@@ -55,10 +59,13 @@ function drawMarks(chart: uPlot, { limit, mark }: Plot): void {
   if (x >= box.left && x <= box.left + box.width) line("text", x, box.top, x, box.top + box.height);
   const y = limit ? chart.valToPos(limit.y, "y", true) : -1;
   if (limit && y >= box.top) {
-    pen.setLineDash([4 * devicePixelRatio, 3 * devicePixelRatio]);
-    line("bad", box.left, y, box.left + box.width, y);
-    Object.assign(pen, { textAlign: "right", textBaseline: "bottom" });
-    pen.fillText(limit.label, box.left + box.width, y - 2);
+    line("surface", box.left, y, box.left + box.width, y, 4);
+    line("bad", box.left, y, box.left + box.width, y, 2);
+    const [right, pad] = [box.left + box.width - 8 * devicePixelRatio, 5 * devicePixelRatio];
+    const width = pen.measureText(limit.label).width + 2 * pad;
+    pen.fillRect(right - width, y - 1.7 * pad, width, 3.4 * pad);
+    Object.assign(pen, { textAlign: "right", textBaseline: "middle", fillStyle: colour("surface") });
+    pen.fillText(limit.label, right - pad, y);
   }
   pen.restore();
 }

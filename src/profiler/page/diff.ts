@@ -63,7 +63,15 @@ export function showDiff(title: string, diff: Diff): void {
       style: "chart",
       show: (op) => div("diverging", bar([["good", -delta(op)]], most), bar([["bad", delta(op)]], most)),
     },
-    { label: "Plan", style: "wide wider muted", value: showPlans },
+    {
+      label: "Plan",
+      style: "wide wider muted",
+      value: showPlans,
+      show: (op) =>
+        showPlans(op).includes("→")
+          ? [div("line", op.plan.before), div("line", `→ ${op.plan.after}`)]
+          : showPlans(op),
+    },
     { label: "Source", style: "muted", value: ({ source }) => source },
   ]);
   const tools = div("tools");

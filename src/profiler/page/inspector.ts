@@ -101,9 +101,9 @@ function stepSection(context: Context, id: number): HTMLElement {
     pairs([
       data.ipus.length > 1 && ["IPU", String(step.ipu)],
       step.runs !== 1 && ["Times in a run", showCount(step.runs)],
-      step.syncCycles > 0 && ["Sync", `${showCount(step.syncCycles)} cycles`],
-      ["Slowest tile", `${showCount(step.workCycles)} cycles`],
-      ["Mean tile", `${showCount(mean)} cycles`],
+      step.syncCycles > 0 && ["Sync cycles", showCount(step.syncCycles)],
+      ["Slowest tile's cycles", showCount(step.workCycles)],
+      ["Mean tile's cycles", showCount(mean)],
       ["Tiles at work", `${showCount(active)} of ${showCount(step.tileCycles.length)}`],
       step.bytesMoved > 0 && ["Moved", showBytes(step.bytesMoved)],
     ]),

@@ -36,6 +36,8 @@ function layersOf(stretches: readonly OpStretch[], { ops }: ProfileData, depth: 
   const names = ops.map(({ name }) => name.split(/(?<=[^./])(?=[./#])/, depth).join(""));
   const layers: { name: string; start: number; end: number }[] = [];
   for (const { op, start, end } of stretches) {
+    // The row of ops says as much.
+    if (names[op] === ops[op].name && depth === 1) continue;
     const last = layers.at(-1);
     if (last?.name === names[op] && start - last.end < 0.5) last.end = end;
     else layers.push({ name: names[op], start, end });

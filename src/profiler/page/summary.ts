@@ -46,7 +46,11 @@ function totals(data: ProfileData): HTMLElement {
     ),
     stat("Device time", showSeconds(data.seconds), `${showCount(data.samplesPerSecond)} samples/s`),
     macs > 0 &&
-      stat("Products", `${((2 * macs) / data.seconds / 1e12).toPrecision(3)} TFLOP/s`, "over the whole run"),
+      stat(
+        "Products",
+        `${((2 * macs) / data.seconds / 1e12).toPrecision(3)} TFLOP/s`,
+        data.options.replicationFactor > 1 ? "of each replica" : "over the whole run",
+      ),
     stat(
       "Fullest tile",
       showBytes(memory.maxTileBytes),

@@ -119,7 +119,7 @@ export function tensorsView(context: Context): View {
       const [x, y] = box(cell);
       pen.fillStyle = colourOf(sheet, cell);
       pen.fillRect(...box(cell));
-      const label = `${variable.tiles[blocks[0]]}${blocks.length > 1 ? ` +${blocks.length - 1}` : ""}`;
+      const label = `${width > 110 ? "tile " : ""}${variable.tiles[blocks[0]]}${blocks.length > 1 ? ` +${blocks.length - 1}` : ""}`;
       pen.fillStyle = colour("ink");
       if (height >= 12 && width > 7 * label.length) pen.fillText(label, x + width / 2, y + height / 2);
     }
@@ -156,6 +156,7 @@ export function tensorsView(context: Context): View {
     );
     showBlocks(variable, sheet);
     map.show({
+      ipu: variable.ipu,
       colourOf: (ipu, tile) => held(ipu, tile).map((block) => colourOf(sheet, sheet.cellOf[block]))[0],
       describe: (ipu, tile) => [
         someOf(held(ipu, tile).map((block) => showBlock(variable, block))) || "no block",

@@ -10,6 +10,8 @@ export interface Paint {
   colourOf(ipu: number, tile: number): string | undefined;
   describe(ipu: number, tile: number): readonly Child[];
   readonly legend: Child;
+  /** The only IPU to show. */
+  readonly ipu?: number;
 }
 
 const MOST_COLUMNS = 64;
@@ -53,6 +55,7 @@ export function heat(
 export class TileMap {
   readonly element: HTMLElement;
   private readonly canvases: HTMLCanvasElement[];
+  private readonly figures: HTMLElement[];
   private readonly key = div("key");
   private readonly count: number;
   private readonly columns: number;
@@ -73,20 +76,24 @@ export class TileMap {
       return canvas;
     });
     const several = data.tiles.length > 1;
-    const figures = this.canvases.map((canvas, ipu) => {
+    this.figures = this.canvases.map((canvas, ipu) => {
       const io = data.groups.filter((group) => group.ipu === ipu && group.role === "io");
       const caption = [...(several ? [`IPU ${ipu}`] : []), ...io.map(showGroup)].join(" · ");
       return h("figure", {}, caption && h("figcaption", {}, caption), canvas);
     });
-    this.element = div("", div(several ? "ipus several" : "ipus", figures), this.key);
+    this.element = div("", div("ipus", this.figures), this.key);
   }
 
   show(paint: Paint): void {
     this.paint = paint;
     fill(this.key, paint.legend);
+    this.figures.forEach((figure, ipu) => {
+      figure.hidden = ipu !== (paint.ipu ?? ipu);
+    });
     const { columns, count } = this;
     const [idle, rows] = [colour("idle"), ceilDiv(count, columns)];
     this.canvases.forEach((canvas, ipu) => {
+      if (this.figures[ipu].hidden) return;
       const cell = this.cellOf(canvas);
       const pen = surface(canvas, rows * cell + 4);
       const snap = (at: number): number => Math.round(at * devicePixelRatio) / devicePixelRatio;

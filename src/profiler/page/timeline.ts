@@ -163,13 +163,16 @@ class Timeline {
     const { tile } = this.context.selection;
     const yOf = (at: number): number => top + ((at + 0.5 - firstTile) / tileCount) * height;
     pen.fillStyle = colour("text");
-    if (tile?.ipu === ipu && tile.tile >= firstTile && tile.tile < firstTile + tileCount)
-      pen.fillRect(GUTTER, Math.floor(yOf(tile.tile)), this.width, 1);
+    if (tile?.ipu === ipu && tile.tile >= firstTile && tile.tile < firstTile + tileCount) {
+      const y = Math.floor(yOf(tile.tile));
+      pen.fill(new Path2D(`M${GUTTER} ${y + 0.5}l-6 -4v8z`));
+      for (let x = GUTTER; x < GUTTER + this.width; x += 8) pen.fillRect(x, y, 2, 1);
+    }
     pen.fillText(`IPU ${ipu} · ${showGroup(lane.group)}`, GUTTER, top - OPS - LAYERS - TITLE / 2 + 2);
     Object.assign(pen, { fillStyle: colour("muted"), textAlign: "right" });
     const every = 2 ** Math.max(0, Math.ceil(Math.log2((36 * tileCount) / height)));
     for (let at = firstTile; at < firstTile + tileCount; at += every)
-      pen.fillText(String(at), GUTTER - 6, Math.min(top + height - 5, Math.max(top + 5, yOf(at))));
+      pen.fillText(String(at), GUTTER - 8, Math.min(top + height - 5, Math.max(top + 5, yOf(at))));
     pen.textAlign = "left";
   }
 
