@@ -82,6 +82,7 @@ const FUNCTIONS: Record<Exclude<keyof typeof ops, MethodName>, true> = {
   rand: true,
   randint: true,
   randn: true,
+  replicaGroups: true,
   recompute: true,
   sideBySide: true,
   stack: true,

@@ -1,6 +1,6 @@
 // State that outlives a run: parameters, buffers and the like.
 import { sameType, showType, type TensorType } from "../base/shape.js";
-import type { OpOf, ReplicaGroups, State, ValueId } from "../graph/graph.js";
+import type { Grouping, OpOf, State, ValueId } from "../graph/graph.js";
 import type { StateCell } from "../graph/state.js";
 import { emit } from "./primitives.js";
 import { currentScope, inScope, op, refuse, type Scope } from "./scope.js";
@@ -8,12 +8,17 @@ import { checkValue, currentFrame, type Frame, perTrace, Value } from "./value.j
 
 type Every = OpOf<"assign">["every"];
 
+/** The type of the array that holds a variable on the host: with groups, it has a row for each. */
+export function storedType({ dtype, shape }: TensorType, groups: Grouping | undefined): TensorType {
+  return { dtype, shape: groups ? [groups.count, ...shape] : shape };
+}
+
 export interface VariableSpec {
   readonly type: TensorType;
   readonly role: State["role"];
   readonly cell: StateCell;
   readonly key?: Variable["key"];
-  readonly groups?: ReplicaGroups;
+  readonly groups?: Grouping;
   /** By default, whether it is a parameter. */
   readonly trainable?: boolean;
 }
@@ -38,7 +43,7 @@ function useOf(variable: Variable): Use {
 export class Variable extends Value {
   readonly role: State["role"];
   readonly cell: StateCell;
-  readonly groups?: ReplicaGroups;
+  readonly groups?: Grouping;
   /** Read when a trace ends, by when a module knows where it hangs in its model. */
   key: string | (() => string | undefined) | undefined;
   /** Whether training updates it. */

@@ -83,7 +83,12 @@ export type Op =
   /** [...lead, ...space] gives [...lead, ...positions, ...size]. Pooling is a `reduce` of it. */
   | ({ readonly kind: "windows"; readonly size: Shape } & Window)
   /** Table [...B, R, ...C] and i32 indices [...B, ...L] give [...B, ...L, ...C]. Out of range gives zero. */
-  | { readonly kind: "gather"; readonly batchRank: number }
+  | {
+      readonly kind: "gather";
+      readonly batchRank: number;
+      /** The indices again, where they are a constant vector. The rows then move by exchange alone. */
+      readonly rows?: readonly number[];
+    }
   /** Table, indices and updates, shaped as for `gather`. Applied in index order; out of range is dropped. */
   | { readonly kind: "scatter"; readonly batchRank: number; readonly fn: Combiner | "set" }
   | { readonly kind: "reshape"; readonly shape: Shape }
@@ -171,6 +176,11 @@ export interface ReplicaGroups {
   readonly stride: number;
 }
 
+/** Each of `count` groups of replicas has a value of its own. */
+export interface Grouping extends ReplicaGroups {
+  readonly count: number;
+}
+
 export interface HostFunction {
   readonly name: string;
   /** Set when all it does is print its operand, which a stored or exported program can do by itself. */
@@ -232,7 +242,7 @@ export interface State {
   /** A "setting" is a small value that the host changes between runs, such as a learning rate. */
   readonly role: "parameter" | "buffer" | "optimizer" | "random" | "setting";
   /** Replicas in one group share a value, and the cell has a leading axis over the groups. By default all share one. */
-  readonly groups?: ReplicaGroups;
+  readonly groups?: Grouping;
   readonly cell: StateCell;
 }
 

@@ -1,6 +1,6 @@
 // Lowers collectives to rings. The operands of one node go round together.
 import type { DType } from "../../base/dtype.js";
-import { range, type TensorType } from "../../base/shape.js";
+import { ceilDiv, range, sizeBytes, type TensorType } from "../../base/shape.js";
 import type { OpOf, ReplicaGroups } from "../../graph/graph.js";
 import type { VariableId } from "../../program/program.js";
 import { type Layout, renameLayout } from "../layout/layout.js";
@@ -10,11 +10,14 @@ import type { Emitter } from "../lower/emitter.js";
 import { fetched } from "../lower/links.js";
 import { plainCopy, wideType } from "../lower/on-tile.js";
 import { copyTo, sourceExtents } from "../lower/relayout.js";
-import { perWord, spreadLayout } from "../lower/spread.js";
+import { layoutOf, perWord, spreadLayout } from "../lower/spread.js";
 import { placedValue, splat, type Value, wholeVariable } from "../lower/value.js";
 import { solid } from "../lower/views.js";
 import { Parcel } from "./parcel.js";
 import { Ring } from "./ring.js";
+
+/** A tile pays exchange code for each row that it gathers, so a stack takes no more tiles than give it blocks of this size. */
+const STACK_BYTES = 16 * 1024;
 
 type Fn = OpOf<"collective">["fn"] | "ownRow";
 
@@ -32,7 +35,7 @@ export function held(e: Emitter, value: Value): Held {
 }
 
 /** With a new axis 0 that is outermost in each block. */
-function stacked(row: Layout, count: number): Layout {
+export function stacked(row: Layout, count: number): Layout {
   const lifted = renameLayout(row, [undefined, ...range(row.shape.length)]);
   return {
     ...lifted,
@@ -48,9 +51,12 @@ function heldAsStack(e: Emitter, value: Value): Held {
   const view = value.placed?.view;
   const near = view && {
     order: renameOrder(view.order, range(shape.length, 1)),
-    near: sourceExtents(view).slice(1),
+    near: sourceExtents({ ...view, pieces: view.pieces.slice(0, 1) }).slice(1),
   };
-  const layout = spreadLayout(e, { dtype: value.dtype, shape }, { ...near, lasting: true });
+  const row = { dtype: value.dtype, shape };
+  const tileCount = Math.min(e.site.tileCount, ceilDiv(sizeBytes(value), STACK_BYTES));
+  const { extents, order } = e.at({ tileCount }, () => spreadLayout(e, row, near));
+  const layout = layoutOf(e, row, extents, order, true);
   const stack = stacked(layout, count);
   const source = fetched(e, value.place(stack).view);
   return { variable: residentVariable(e.variables, source, stack) ?? copyTo(e, source, stack), layout };
@@ -103,7 +109,7 @@ export class Collectives {
     return results;
   }
 
-  private ringOf(groups: ReplicaGroups): Ring {
+  ringOf(groups: ReplicaGroups): Ring {
     const key = `${this.e.site.group} ${groups.size} ${groups.stride}`;
     const ring = this.rings.get(key) ?? new Ring(this.e, groups);
     this.rings.set(key, ring);

@@ -3,7 +3,7 @@
 import { sizeBytes } from "../../base/shape.js";
 import type { BodyBuilder } from "../../graph/builder.js";
 import { type Body, isOp, type Node, type OpOf, type ValueId } from "../../graph/graph.js";
-import { rewriteBody } from "../../graph/rewrite.js";
+import { isView, rewriteBody } from "../../graph/rewrite.js";
 import type { ResolvedOptions } from "../../program/options.js";
 import { Writer } from "../passes/batching.js";
 import { Roles } from "./roles.js";
@@ -43,9 +43,35 @@ function accumulated(
   return dividesFirst ? total : divided(writer, total);
 }
 
+/** Adds each gradient to its sum as soon as it is made, or all of them would be kept until the backward pass ends. */
+function summedEarly(body: Body): Body {
+  const roles = new Roles(body);
+  const early = new Set<Node>();
+  for (const node of body.nodes.toReversed()) {
+    const light = isView(node.op) || isOp(node, "map") || isOp(node, "reduce");
+    const serves =
+      light &&
+      node.origin.pass === "backward" &&
+      !roles.free.has(node) &&
+      roles.usersOf(node).every((user) => early.has(user));
+    if (serves || isOp(node, "accumulate")) early.add(node);
+  }
+  const times = new Map(body.nodes.map((node, at) => [node, at]));
+  const timeOf = (node: Node): number => times.get(node) as number;
+  for (const node of body.nodes.filter((each) => early.has(each))) {
+    const waitsFor = roles.operandsOf(node).filter((operand) => !roles.free.has(operand));
+    // One that is made of forward values alone stays, as it would otherwise run before the backward pass.
+    if (waitsFor.some(({ origin }) => origin.pass === "backward"))
+      times.set(node, Math.max(...waitsFor.map(timeOf)));
+  }
+  for (const node of body.nodes.toReversed())
+    for (const operand of roles.operandsOf(node)) times.set(operand, Math.min(timeOf(operand), timeOf(node)));
+  return { ...body, nodes: body.nodes.toSorted((a, b) => timeOf(a) - timeOf(b)) };
+}
+
 /** Afterwards an `accumulate` only sums over the micro batches of its own replica. */
 export function reduceGradients(body: Body, options: ResolvedOptions): Body {
-  return rewriteBody(body, (node, [gradient], into) =>
+  return rewriteBody(options.gradientAccumulation > 1 ? summedEarly(body) : body, (node, [gradient], into) =>
     isOp(node, "accumulate") ? [accumulated(into, node, gradient, options)] : undefined,
   );
 }

@@ -36,7 +36,11 @@ export function checkMachine({ body, states }: Graph, options: ResolvedOptions):
     throw unsupported(
       'option "ioTiles" works with sharded and phased execution; leave it out for a pipeline',
     );
-  for (const { key, groups } of states) if (groups) checkGroups(groups, replicas, `"${key}"`);
+  for (const { key, groups } of states)
+    if (groups && groups.size * groups.count !== replicas)
+      throw badInput(
+        `"${key}" has a row for each of ${groups.count} groups of ${groups.size} replicas, so option "replicationFactor" must be ${groups.size * groups.count}, but it is ${replicas}`,
+      );
   for (const node of nodesIn(body))
     if (node.op.kind === "collective") checkGroups(node.op.groups, replicas, placeOf(node));
 }

@@ -1,14 +1,16 @@
 // Lowers what the compiler adds to a graph to run it in parts: transfers, registers and queues.
 import type { TensorType } from "../../base/shape.js";
-import type { OpOf } from "../../graph/graph.js";
+import type { OpOf, State } from "../../graph/graph.js";
 import type { VariableId } from "../../program/program.js";
 import type { Layout } from "../layout/layout.js";
+import { cornerOf, reshapeView, type View, viewOf } from "../layout/view.js";
 import type { Emitter, Site } from "../lower/emitter.js";
 import { home } from "../lower/homes.js";
 import { transferred } from "../lower/links.js";
-import { fill } from "../lower/on-tile.js";
+import { fill, plainCopy } from "../lower/on-tile.js";
+import { boxesIntoView, openPort, slotsOf, stream } from "../lower/ports.js";
 import { placedValue, type Value, wholeVariable } from "../lower/value.js";
-import { Collectives, held } from "./collectives.js";
+import { Collectives, held, stacked } from "./collectives.js";
 import { Cursor, pitchOf } from "./cursor.js";
 
 /** A ring buffer of `depth` values: a stack on the tiles, or rows of streaming memory. */
@@ -76,6 +78,40 @@ export class Machine {
     return home(this.e, type, key, (variable) => {
       this.e.stateVariables.add(variable);
       this.clear(key, [variable]);
+    });
+  }
+
+  /** The replica's shard of a state whose rows do not divide evenly. Each replica takes the whole from the host, and gives it back. */
+  unevenShard(state: State, type: TensorType): Value {
+    const { e } = this;
+    const size = e.options.replicationFactor;
+    const channel = {
+      name: state.key,
+      role: "state",
+      type: state.type,
+      transfers: 1,
+      ...slotsOf(size),
+    } as const;
+    return home(e, type, state.key, (variable, layout) => {
+      e.stateVariables.add(variable);
+      const ring = this.collectives.ringOf({ size, stride: 1 });
+      const stack = e.twin(variable, type.dtype, size * layout.blockSize);
+      const padded = reshapeView(
+        viewOf(stack, type.dtype, stacked(layout, size)),
+        type.shape.with(0, size * type.shape[0]),
+      );
+      const boxes = boxesIntoView(e, cornerOf(padded as View, state.type.shape));
+      const slotOf = channel.slotOf.map((_, replica) => (replica ? -1 : 0));
+      // The fences keep one whole state on the tiles at a time.
+      e.fence();
+      e.at({ steps: e.entries.load }, () => {
+        stream(e, openPort(e, channel, "in", boxes, stack));
+        plainCopy(e, ring.ownRow(stack), variable);
+      });
+      e.at({ steps: e.entries.read }, () =>
+        stream(e, openPort(e, { ...channel, slotOf }, "out", boxes, ring.allGather(variable))),
+      );
+      e.fence();
     });
   }
 

@@ -3,11 +3,11 @@ import { bytesOf } from "../../base/dtype.js";
 import { ceilDiv, roundUp, sum } from "../../base/shape.js";
 import type { Boxes, BoxShape, VariableId } from "../../program/program.js";
 import { VECTOR_BYTES } from "../../vertex/kinds/bound.js";
+import { LEAST_BLOCK_BYTES } from "../layout/cuts.js";
 import { geometryOf } from "../layout/layout.js";
 import { rowMajor } from "../layout/order.js";
 import type { Emitter } from "../lower/emitter.js";
 import { fill } from "../lower/on-tile.js";
-import { LEAST_BLOCK_BYTES } from "../layout/cuts.js";
 
 /** Padding travels too: replicas have the same layouts, so it only ever meets padding. */
 export class Parcel {

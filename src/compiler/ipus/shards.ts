@@ -1,6 +1,6 @@
 // Keeps 1/R of the optimiser's state on each replica. A gradient is reduce-scattered, the update runs
 // on that shard for as long as it is elementwise, and the new weight is all-gathered.
-import { product, type Shape } from "../../base/shape.js";
+import { ceilDiv, product, range, type Shape } from "../../base/shape.js";
 import { BodyBuilder } from "../../graph/builder.js";
 import {
   type Body,
@@ -17,10 +17,13 @@ import { Roles } from "./roles.js";
 /** The shards of a smaller tensor would save less memory than their code takes. */
 const LEAST_SHARDED_ELEMENTS = 2048;
 
-/** The shape of one of `count` equal runs of a tensor's elements. Its last axes are kept whole where they can be. */
+/** A shard is a run of rows. Where they do not divide evenly, rows of zeros follow the last. */
 function shardShape(shape: Shape, count: number): Shape {
-  const split = shape.findIndex((_, axis) => product(shape.slice(0, axis + 1)) % count === 0);
-  return [product(shape.slice(0, split + 1)) / count, ...shape.slice(split + 1)];
+  return shape.with(0, ceilDiv(shape[0], count));
+}
+
+function isWorthSharding(shape: Shape, count: number): boolean {
+  return product(shape) >= LEAST_SHARDED_ELEMENTS && shape[0] >= count;
 }
 
 class Sharding {
@@ -42,10 +45,9 @@ class Sharding {
     this.roles = roles;
     this.groups = { size: replicas, stride: 1 };
     for (const node of body.nodes) {
-      const size = product(body.types[node.outputs[0]]?.shape ?? []);
       const starts = roles.late.has(node) && isOp(node, "collective") && node.op.groups.size === replicas;
-      const divides = size >= LEAST_SHARDED_ELEMENTS && size % replicas === 0;
-      if ((starts && divides) || (isOp(node, "map") && this.readsShard(node))) this.sharded.add(node);
+      const divides = starts && isWorthSharding(body.types[node.outputs[0]].shape, replicas);
+      if (divides || (isOp(node, "map") && this.readsShard(node))) this.sharded.add(node);
     }
     for (const { key, role } of states) {
       const assignment = roles.assignments.get(key);
@@ -100,7 +102,22 @@ class Sharding {
   }
 
   private rows(id: ValueId, writer: Writer): ValueId {
-    return writer.add({ kind: "reshape", shape: [this.replicas, ...this.shapeOf(id)] }, this.wholes[id]);
+    const [{ shape }, shard] = [this.body.types[id], this.shapeOf(id)];
+    const zeros = shape.map(() => 0);
+    const after = zeros.with(0, this.replicas * shard[0] - shape[0]);
+    const padded = writer.add(
+      { kind: "pad", before: zeros, after, between: zeros, value: 0 },
+      this.wholes[id],
+    );
+    // A reshape would first move the tensor, wherever a shard ends inside a block.
+    const runs = range(this.replicas).map((i) => {
+      const run = writer.add(
+        { kind: "slice", start: zeros.with(0, i * shard[0]), step: zeros.map(() => 1), shape: shard },
+        padded,
+      );
+      return writer.add({ kind: "reshape", shape: [1, ...shard] }, run);
+    });
+    return writer.add({ kind: "concat", axis: 0 }, ...runs);
   }
 
   private onShard(node: Node, writer: Writer): ValueId {
@@ -148,7 +165,15 @@ class Sharding {
     if (this.wholes[id] === undefined) {
       const writer = new Writer(this.into, user);
       const rows = writer.add({ kind: "collective", fn: "allGather", groups: this.groups }, this.shards[id]);
-      this.wholes[id] = writer.add({ kind: "reshape", shape: this.body.types[id].shape }, rows);
+      const { shape } = this.body.types[id];
+      const padded = writer.add(
+        { kind: "reshape", shape: shape.with(0, this.replicas * this.shapeOf(id)[0]) },
+        rows,
+      );
+      this.wholes[id] = writer.add(
+        { kind: "slice", start: shape.map(() => 0), step: shape.map(() => 1), shape },
+        padded,
+      );
     }
     return this.wholes[id];
   }

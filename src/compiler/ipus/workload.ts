@@ -5,7 +5,7 @@ import { product, sizeBytes, sum } from "../../base/shape.js";
 import { linkCycles, stepCosts } from "../../estimate/step-cost.js";
 import { stepCounts } from "../../estimate/timeline.js";
 import { peakMacs } from "../../estimate/vertex-cost.js";
-import { type Body, bodiesOf, type Graph, isOp, type Node } from "../../graph/graph.js";
+import { type Body, bodiesOf, type Graph, type Node } from "../../graph/graph.js";
 import { isView } from "../../graph/rewrite.js";
 import type { ResolvedOptions } from "../../program/options.js";
 import type { Schedule } from "../../program/program.js";

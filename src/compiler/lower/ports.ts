@@ -47,6 +47,20 @@ export function boxesInto(e: Emitter, host: View, layout: Layout): Boxes {
   ).boxes(e.boxTables);
 }
 
+/** From a row-major array to a view of one variable, whose strides are all forwards. */
+export function boxesIntoView(e: Emitter, view: View): Boxes {
+  const [piece] = view.pieces;
+  const wants = piece.axes.with(
+    0,
+    piece.axes[0].map((span) => ({
+      ...span,
+      part: span.part + piece.part,
+      offset: span.offset + piece.offset,
+    })),
+  );
+  return new Copy(stridedView(view).pieces[0], wants).boxes(e.boxTables);
+}
+
 export function openPort(
   e: Emitter,
   channel: Channel,
@@ -121,15 +135,7 @@ export function departing(e: Emitter, value: Value, channel: Channel): Stream {
         : solid(e, placed.view);
   const [piece] = view.pieces;
   if (layout) return openPort(e, channel, "out", boxesInto(e, host, layout), piece.variable);
-  const wants = piece.axes.with(
-    0,
-    piece.axes[0].map((span) => ({
-      ...span,
-      part: span.part + piece.part,
-      offset: span.offset + piece.offset,
-    })),
-  );
-  return openPort(e, channel, "out", new Copy(host.pieces[0], wants).boxes(e.boxTables), piece.variable);
+  return openPort(e, channel, "out", boxesIntoView(e, view), piece.variable);
 }
 
 /** A callback has a port for each operand and result, even one with no elements. */

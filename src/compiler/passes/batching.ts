@@ -227,7 +227,11 @@ class Batching {
       }
     const call = (inside: BodyBuilder, body: Body): void => void inside.add({ kind: "call", body }, [], RUN);
     if (this.opening.nodes.length) call(into, this.functionOf(this.opening));
-    if (micro.length === 1) repeat(into, trips, (inside) => this.emit(inside, micro[0]));
+    if (micro.length === 1)
+      repeat(into, trips, (inside) => {
+        this.emit(inside, micro[0]);
+        if (trips > 1 && !this.training) this.passTurn(into, inside);
+      });
     else {
       const functions = micro.map((part) => this.functionOf(part));
       const tick = (inside: BodyBuilder, now: number): void => {
@@ -240,6 +244,22 @@ class Batching {
       for (const now of range(depth, trips)) tick(into, now);
     }
     this.emit(into, this.update);
+  }
+
+  /** Sharded stages work in turn, so the last tells the first when a micro batch is over. In training, gradients do. */
+  private passTurn(outside: BodyBuilder, into: BodyBuilder): void {
+    const working = this.micro[0].nodes.filter(
+      (node) => !this.roles.free.has(node) && node.outputs.length > 0,
+    );
+    const [first, last] = [working[0], working.at(-1)].map((node) => ({
+      origin: { ...RUN, op: "transfer" },
+      hints: { ipu: node?.hints.ipu },
+    }));
+    if (first.hints.ipu === last.hints.ipu) return;
+    new Writer(outside, last).add({ kind: "machine", action: "clear", key: "turn (%sent)" });
+    const turn = new Writer(into, last).read("turn (%sent)", { dtype: "i32", shape: [] });
+    const writer = new Writer(into, first);
+    writer.write("turn (%received)", writer.add({ kind: "machine", action: "transfer" }, turn));
   }
 
   private functionOf(part: Part): Body {

@@ -17,4 +17,4 @@ export {
   TransformerEncoderLayer,
 } from "./layers/transformer.js";
 export { Module } from "./module.js";
-export { buffer, type Parameter, parameter } from "./parameter.js";
+export { buffer, type Parameter, parameter, perReplicaGroup } from "./parameter.js";

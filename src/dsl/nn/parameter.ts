@@ -5,8 +5,10 @@ import { DTYPES, type DType, isFloat } from "../../base/dtype.js";
 import { badInput } from "../../base/errors.js";
 import type { Shape, TensorType } from "../../base/shape.js";
 import { StateCell } from "../../graph/state.js";
+import { type Group, replicaGroups } from "../ops/collectives.js";
+import { op, refuse } from "../scope.js";
 import type { Tensor } from "../tensor.js";
-import type { Value } from "../value.js";
+import { describe, type Value } from "../value.js";
 import { Variable } from "../variable.js";
 import { type Init, init, initialValue } from "./init.js";
 
@@ -55,6 +57,27 @@ export function parameter<D extends DType, S extends Shape>(
   fill?: Init | number,
 ): Parameter<D, [...S]> {
   return declare("parameter", type, fill) as Value as Parameter<D, [...S]>;
+}
+
+/**
+ * Makes each row of a parameter or buffer the value of one group of replicas. The model sees one row, and
+ * a gradient is reduced within its group. State dictionaries hold all the rows.
+ */
+export function perReplicaGroup<D extends DType>(rows: Parameter<D>, group: Group): Parameter<D> {
+  return op("nn.perReplicaGroup", () => {
+    const old = rows as Value;
+    if (!(old instanceof Variable) || old.groups || !old.shape[0])
+      throw refuse(`expected a parameter or buffer with a row for each group, but got ${describe(old)}`);
+    const { dtype, shape, role, cell, trainable } = old;
+    const groups = { ...replicaGroups(group), count: shape[0] };
+    if (groups.count % groups.stride !== 0)
+      throw refuse(
+        `with a stride of ${groups.stride} there must be a multiple of that many rows, but there are ${groups.count}`,
+      );
+    const variable = new Variable({ type: { dtype, shape: shape.slice(1) }, role, cell, trainable, groups });
+    if (transient.has(old)) transient.add(variable);
+    return variable as Value as Parameter<D>;
+  });
 }
 
 /** State that only `assign` changes. It starts as zeros unless told. State dictionaries hold it if it is persistent. */

@@ -5,7 +5,7 @@ import { isFloat } from "../../base/dtype.js";
 import { badInput } from "../../base/errors.js";
 import { sameShape, showShape, showType } from "../../base/shape.js";
 import type { InitContext } from "../../graph/state.js";
-import type { Variable } from "../variable.js";
+import { storedType, type Variable } from "../variable.js";
 import { copyOf, transient } from "./parameter.js";
 
 /** Tied variables appear once under each of their keys. */
@@ -41,8 +41,8 @@ function listed(title: string, items: readonly string[]): string[] {
 
 function misfit(value: unknown, variable: Variable): string | undefined {
   if (!(value instanceof HostArray)) return `must be an array(…), but is ${showValue(value)}`;
-  if (!sameShape(value.shape, variable.shape))
-    return `must be ${showShape(variable.shape)}, but is ${showShape(value.shape)}`;
+  const { shape } = storedType(variable, variable.groups);
+  if (!sameShape(value.shape, shape)) return `must be ${showShape(shape)}, but is ${showShape(value.shape)}`;
   if (isFloat(value.dtype) && !isFloat(variable.dtype))
     return `must be ${showType(variable)}, but is ${showType(value)}`;
   return undefined;

@@ -1,6 +1,6 @@
 // Exchanges between replicas. A graph does not know how many replicas will run it, so each op names its group.
 import { showType } from "../../base/shape.js";
-import type { OpOf } from "../../graph/graph.js";
+import type { OpOf, ReplicaGroups } from "../../graph/graph.js";
 import { emit1 } from "../primitives.js";
 import { checkCount, checkOptions, refuse } from "../scope.js";
 import type { Value } from "../value.js";
@@ -9,14 +9,18 @@ import { tensorOp } from "./operands.js";
 /** A number of consecutive replicas, or `size` replicas that are `stride` apart. */
 export type Group = number | { readonly size: number; readonly stride?: number };
 
+export function replicaGroups(group: Group): ReplicaGroups {
+  const given = typeof group === "number" ? { size: group } : group;
+  checkOptions(given, ["size", "stride"]);
+  return {
+    size: checkCount("the group's size", given.size, 1),
+    stride: checkCount("the group's stride", given.stride ?? 1, 1),
+  };
+}
+
 function collective(fn: OpOf<"collective">["fn"]): (x: Value, group: Group) => Value {
   return tensorOp(fn, (x, group: Group) => {
-    const given = typeof group === "number" ? { size: group } : group;
-    checkOptions(given, ["size", "stride"]);
-    const groups = {
-      size: checkCount("the group's size", given.size, 1),
-      stride: checkCount("the group's stride", given.stride ?? 1, 1),
-    };
+    const groups = replicaGroups(group);
     if (x.dtype === "bool" && (fn === "allReduce" || fn === "reduceScatter"))
       throw refuse(`it cannot sum ${showType(x)}; cast it first`);
     return emit1({ kind: "collective", fn, groups }, [x]);

@@ -4,14 +4,15 @@ import type { HostArray } from "../../base/array.js";
 import { isFloat } from "../../base/dtype.js";
 import { badInput } from "../../base/errors.js";
 import type { TensorType } from "../../base/shape.js";
+import type { Grouping } from "../../graph/graph.js";
 import { StateCell } from "../../graph/state.js";
 import { gradients } from "../autodiff/grad.js";
 import { lazyCell } from "../nn/parameter.js";
-import { add, div, eq, maximum, mul, reciprocal, sqrt, square, sum, where } from "../ops/index.js";
+import { add, allReduce, div, eq, maximum, mul, reciprocal, sqrt, square, sum, where } from "../ops/index.js";
 import { accumulate, convert } from "../primitives.js";
 import { scoped } from "../scope.js";
 import { currentFrame, type Value } from "../value.js";
-import { usedVariables, Variable } from "../variable.js";
+import { storedType, usedVariables, Variable } from "../variable.js";
 import { isSound, nextScale, overStep, pressureOf, total } from "./loss-scale.js";
 import type { Optimizer, ParameterSelector } from "./optimizer.js";
 import { type Remember, RULES, type Update } from "./rules.js";
@@ -41,13 +42,20 @@ function cached<K, V>(make: (key: K) => V): (key: K) => V {
   return (key) => made.get(key) ?? (made.set(key, make(key)).get(key) as V);
 }
 
-function optimizerState(name: string, type: TensorType, start = 0): Variable {
-  return new Variable({ type, role: "optimizer", key: `optimizer.${name}`, cell: lazyCell(type, start) });
+function optimizerState(name: string, type: TensorType, start = 0, groups?: Grouping): Variable {
+  const cell = lazyCell(storedType(type, groups), start);
+  return new Variable({ type, role: "optimizer", key: `optimizer.${name}`, cell, groups });
 }
 
 /** Names nodes after the layer that owns a parameter. */
 function atLayer<T>({ key }: Named, fn: () => T): T {
   return scoped({ path: key.slice(0, Math.max(0, key.lastIndexOf("."))) }, fn);
+}
+
+/** Over the values of all groups of replicas, so that every replica clips alike. */
+function squaredNorm({ gradient, weight: { groups } }: Trained): Value {
+  const own = sum(square(gradient));
+  return groups ? div(allReduce(own, groups.size * groups.count), groups.size) : own;
 }
 
 export function minimize(
@@ -178,7 +186,7 @@ class Step {
     const unscale = scale && reciprocal(scale);
     if (this.options.maxGradNorm === undefined) return unscale;
     const unscaled = (x: Value): Value => (unscale ? mul(x, unscale) : x);
-    const squares = trained.map((each) => atLayer(each, () => sum(square(each.gradient))));
+    const squares = trained.map((each) => atLayer(each, () => squaredNorm(each)));
     const limit = this.number("all", "maxGradNorm");
     return unscaled(div(limit, maximum(limit, add(unscaled(sqrt(total(squares))), CLIP_EPSILON))));
   }
@@ -196,10 +204,10 @@ class Step {
   }
 
   private update({ key, weight }: Named, gradient: Value, rule: Update): void {
-    const { shape } = weight;
+    const { shape, groups } = weight;
     const remember: Remember = (name, order, next, start) => {
       const dtype = this.options[`${order}MomentType`] ?? "f32";
-      const state = optimizerState(`${name}.${key}`, { dtype, shape }, start);
+      const state = optimizerState(`${name}.${key}`, { dtype, shape }, start, groups);
       return this.commit(state, next(convert(state, "f32")));
     };
     const wide = convert(weight, "f32");
@@ -208,7 +216,7 @@ class Step {
       return;
     }
     // A master that no longer rounds to its weight is out of date: it is new, or the weight was loaded since.
-    const master = optimizerState(`master.${key}`, { dtype: "f32", shape });
+    const master = optimizerState(`master.${key}`, { dtype: "f32", shape }, 0, groups);
     const current = where(eq(convert(master, weight.dtype), weight), master, wide);
     this.commit(weight, this.commit(master, rule(current, gradient, remember)));
   }
