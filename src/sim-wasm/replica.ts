@@ -46,6 +46,11 @@ function copyBlocks(
   }
 }
 
+/** A new array gets its pages at the first write, which takes longer than copying into them. */
+function touchPages(array: Uint8Array): void {
+  for (let at = 0; at < array.length; at += 4096) array[at] = 0;
+}
+
 export class Replica {
   /** The rows of each remote buffer that have been stored. */
   private readonly remote: Map<number, Uint8Array>[];
@@ -101,14 +106,19 @@ export class Replica {
     const machine = this.firstMachine + ipu;
     const memory = memories[machine];
     const directionOf = (port: PortId): Port["direction"] => program.ports[port].direction;
-    for (const { first, end, shared, slices } of batches) {
+    for (const batch of batches) {
+      const { slices } = batch;
       const arrays = slices.map(({ port, start, end, address, partial }) => {
         const array = host.nextSlice(port, this.index)?.subarray(start, end);
         if (array && (partial || directionOf(port) === "in")) memory.set(array, address);
         return array;
       });
+      const meanwhile = (): void => {
+        for (const [i, array] of arrays.entries())
+          if (array && directionOf(slices[i].port) === "out") touchPages(array);
+      };
       try {
-        yield* crew.run(machine, first, end, shared);
+        yield* crew.run(machine, batch, meanwhile);
       } catch (error) {
         throw this.explained(error, machine);
       }

@@ -135,7 +135,7 @@ export async function openSimulator(
   const plan = await planOf(program, checked, sharing, (done, total) =>
     pace({ phase: "schedule", done, total }),
   );
-  const threads = plan.shared ? sharing.threads : 1;
+  const { threads } = plan;
   const workers = new Workers(threads - 1);
   try {
     // Each is assembled and compiled on other threads while the next is written.

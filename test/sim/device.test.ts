@@ -157,6 +157,39 @@ describe("beyond one IPU", () => {
   });
 });
 
+test("addresses above 2 GiB work, and a program that needs more than 4 is refused", async () => {
+  const after = (unused) => {
+    const draft = new Draft();
+    for (const _ of range(unused)) draft.variable(150_000, range(1472), { role: "state" });
+    const [x, y, z] = range(3).map(() => draft.variable(4, [0, 1]));
+    const swap = draft.exchange(
+      x,
+      y,
+      [0, 1].map((toPart) => ({
+        toPart,
+        fromPart: 1 - toPart,
+        run: 1,
+        loops: [{ count: 4, from: -1, to: 1 }],
+        fromOffset: 3,
+      })),
+    );
+    return [
+      draft.program([
+        draft.input(x, flat("f32", range(8))),
+        swap,
+        draft.call([draft.compute(z, [y])]),
+        draft.output(z, "z"),
+      ]),
+      draft.inputs,
+    ];
+  };
+  const wanted = [8, 7, 6, 5, 4, 3, 2, 1];
+  expect(values(await runAlike(...after(3), [MODES[0]]), "z")).toEqual(wanted);
+  // The threads' scratch areas push the shadow up.
+  expect(values(await runAlike(...after(0), [{ threads: 256, checked: true }]), "z")).toEqual(wanted);
+  expect(await failure(runOnce(...after(5)))).toMatch(/^unsupported: .* 4.1 GiB/);
+});
+
 describe("the host", () => {
   test("ports pad with zeros, and several can fill one array", async () => {
     const draft = new Draft();
@@ -326,6 +359,20 @@ describe("checked mode", () => {
     const [x, y] = [draft.variable(4), draft.variable(4)];
     const program = draft.program([draft.compute(x), draft.exchange(x, y, [{ run: 4 }, { run: 1 }])]);
     expect(await failure(runOnce(program, {}, CHECKED))).toMatch(/^fault: .*two writers/);
+  });
+
+  test("a user's own vertex in a branch that is not taken stops nothing", async () => {
+    const draft = new Draft();
+    const [x, y, flag] = [
+      draft.variable(24, [0], { role: "state" }),
+      draft.variable(24),
+      draft.variable(1, [0], { dtype: "bool" }),
+    ];
+    const wrong = withKey({ ...copying(same, (i) => plus(i, int(1000))), custom: true });
+    const run = [draft.vertices(below(0), [x, flag]), draft.if(flag, [draft.vertices(wrong, [x, y])], [])];
+    expect((await runOnce(draft.program(run, [draft.compute(x)]))).branches).toEqual([
+      { tests: 1, taken: 0 },
+    ]);
   });
 
   test("a user's own vertex stays inside its operands in fast mode too", async () => {

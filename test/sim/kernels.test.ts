@@ -185,3 +185,49 @@ test("the matmul kernel gives the bits of its formula", async () => {
     expectClose(outputs[2], wanted, 0, type.key);
   }
 });
+
+test.each(["f32", "f16"])(
+  "a matmul of %s whose rows are picked here and there gives those rows",
+  async (dtype) => {
+    const [rows, inGrain, outGrain] = [23, dtype === "f16" ? 16 : 8, 16];
+    const sizes = {
+      input: dtype,
+      partials: dtype,
+      batch: 1,
+      rows,
+      inBatchStride: 0,
+      inGrain,
+      outGroups: 2,
+      outGrain,
+    };
+    const { type } = matmulVertex({ ...sizes, inOffsets: [0, inGrain, 2 * inGrain] });
+    const draft = new Draft();
+    const tiles = range(4);
+    const [x, w, out] = [(rows + 2) * inGrain, 6 * outGrain * inGrain, 2 * rows * outGrain].map((size) =>
+      draft.variable(size, tiles, { dtype, interleaved: true }),
+    );
+    const picked = draft.variable(24, tiles, { dtype });
+    const picks = tiles.map((toPart) => ({
+      toPart,
+      fromPart: random.below(4),
+      fromOffset: 2 * random.below(160),
+      run: 8,
+      loops: [{ count: 3, from: 2 * random.below(100), to: 8 }],
+    }));
+    const noise = (id) =>
+      host(
+        dtype,
+        range(4 * draft.variables[id].blockSize).map(() => random.next() - 0.5),
+      );
+    const run = [
+      draft.input(x, noise(x)),
+      draft.input(w, noise(w)),
+      draft.vertices(type, [x, w, out]),
+      draft.exchange(out, picked, picks),
+      draft.output(picked, "picked"),
+    ];
+    // Checked mode computes every row.
+    const outputs = await runAlike(draft.program(run), draft.inputs, ONE_THREAD);
+    expect(outputs.picked.data).not.toContain(0);
+  },
+);

@@ -78,6 +78,8 @@ export interface Job {
   readonly cost: number | Float32Array;
   readonly accesses: readonly Access[];
   readonly staging?: Staging;
+  /** It may stop the run, so it must run only where the program says. */
+  readonly mayFault?: boolean;
   /** Set when all it does is fill each block of a store with one run of another. */
   readonly copies?: { readonly to: Store; readonly alias: NonNullable<Store["alias"]> };
   /** Set when it reads `from` by boxes, and nothing else. */

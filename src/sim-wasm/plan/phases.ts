@@ -24,8 +24,8 @@ export interface Sharing {
 export interface Phase {
   readonly jobs: readonly Job[];
   readonly tasks: number;
-  /** Whether it is worth more than one thread. */
-  readonly shared: boolean;
+  /** How many threads it is worth. */
+  readonly threads: number;
   /** For each job, the task of each unit. */
   readonly taskOf: readonly Int32Array[];
   /** For each store that could live in the tasks' scratch areas, the task of each block or -1. */
@@ -104,7 +104,7 @@ class Clusters {
     return {
       jobs: jobs.map(({ job }) => job),
       tasks,
-      shared: threads > 1 && tasks > 1 && this.totalCost > leastNs,
+      threads: Math.min(threads, tasks, Math.ceil(this.totalCost / leastNs) || 1),
       taskOf: jobs.map(({ job, base }) => taskOf.subarray(base, base + job.units)),
       blockTasks: new Map(
         local.map(([store, owners]) => [store, owners.map((unit) => (unit < 0 ? -1 : taskOf[unit]))]),

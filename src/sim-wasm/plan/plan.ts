@@ -66,8 +66,8 @@ export interface Plan {
   /** In the order of their record kinds. */
   readonly kernels: readonly Kernel[];
   readonly sites: readonly Site[];
-  /** Whether any batch is worth more than one thread. */
-  readonly shared: boolean;
+  /** The most threads that any batch is worth. */
+  readonly threads: number;
 }
 
 /** Results are kept from run to run only while an IPU's lasting memory stays below this. */
@@ -275,6 +275,8 @@ export async function planOf(
       bounds: Uint32Array.from(bounds),
     })),
     kernels: planner.kernels,
-    shared: pending.some(({ segment }) => segment.batches.some(({ shared }) => shared)),
+    threads: pending
+      .flatMap(({ segment }) => segment.batches)
+      .reduce((most, { threads }) => Math.max(most, threads), 1),
   };
 }

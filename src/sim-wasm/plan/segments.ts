@@ -9,7 +9,8 @@ import { Records } from "./records.js";
 export interface Batch {
   readonly first: number;
   readonly end: number;
-  readonly shared: boolean;
+  /** How many threads they are worth. */
+  readonly threads: number;
   readonly slices: readonly (Omit<Staging, "store"> & { readonly address: number })[];
 }
 
@@ -68,7 +69,7 @@ export class TaskTable {
     }
   }
 
-  private write({ jobs, tasks, shared, taskOf }: Phase): Batch {
+  private write({ jobs, tasks, threads, taskOf }: Phase): Batch {
     const first = this.bounds.length - 1;
     const groups = taskOf.map((keys) => groupBy(keys, tasks));
     for (let task = 0; task < tasks; task++) {
@@ -83,6 +84,6 @@ export class TaskTable {
       const { store, ...slice } = staging;
       return [{ ...slice, address: store.addresses[0] }];
     });
-    return { first, end: first + tasks, shared, slices };
+    return { first, end: first + tasks, threads, slices };
   }
 }

@@ -73,7 +73,7 @@ export interface Hoisted {
 /** Takes out the jobs that depend only on `fixed` stores, such as those that bring weights to a matmul. */
 export function hoist(jobs: readonly Job[], fixed: ReadonlySet<Store>): Hoisted {
   const uses = usesOf(jobs);
-  const steady = jobs.map((job) => !job.staging);
+  const steady = jobs.map((job) => !job.staging && !job.mayFault);
   // A store qualifies when all its writers do, and nothing that stays reads it before they are done.
   const isSteady = (store: Store): boolean => {
     const { touches, writes } = uses.get(store) ?? { touches: [], writes: [] };

@@ -164,7 +164,7 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
     ...operand,
     writes: type.edges[edge].access !== "in",
   }));
-  return [{ units, cost, accesses, write }];
+  return [{ units, cost, accesses, write, mayFault: type.custom }];
 }
 
 /** Checked mode runs each vertex on its own tile's blocks. */

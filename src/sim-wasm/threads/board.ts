@@ -39,7 +39,8 @@ export class Board {
     return (THREADS + threads * LINE) * 4;
   }
 
-  post(machine: number, first: number, count: number): void {
+  /** It wakes only as many threads as the batch is `worth`. */
+  post(machine: number, first: number, count: number, worth: number): void {
     const { words, threads } = this;
     words[MACHINE] = machine;
     words[FIRST_TASK] = first;
@@ -50,7 +51,7 @@ export class Board {
       Atomics.store(words, THREADS + thread * LINE, range);
     }
     Atomics.add(words, POSTS, 1);
-    if (Atomics.load(words, SLEEPERS)) Atomics.notify(words, POSTS, count - 1);
+    if (Atomics.load(words, SLEEPERS)) Atomics.notify(words, POSTS, worth - 1);
   }
 
   /** Runs one task, unless all have been taken. */

@@ -4,6 +4,7 @@ import { wrap } from "comlink";
 import { TilewrightError } from "../../base/errors.js";
 import { throwIfCancelled } from "../../base/progress.js";
 import { range } from "../../base/shape.js";
+import type { Batch } from "../plan/segments.js";
 import { MAY_SLEEP, startThread, type Thread, turnEventLoop } from "../platform.js";
 import { Board, MOST_TASKS } from "./board.js";
 import type { HELPER } from "./helper.js";
@@ -80,9 +81,9 @@ export class Crew {
     this.board = new Board(setup.board, setup.threads, 0, machines);
   }
 
-  /** Runs tasks `first` up to `end`. Each `yield` asks the caller for a `breathe`. */
-  *run(machine: number, first: number, end: number, shared: boolean): Generator<undefined> {
-    if (!shared) {
+  /** Each `yield` asks the caller for a `breathe`. If workers take part, this thread first does `meanwhile`. */
+  *run(machine: number, { first, end, threads }: Batch, meanwhile: () => void): Generator<undefined> {
+    if (threads < 2) {
       for (let task = first; task < end; task++) {
         this.guarded(machine, () => this.machines[machine].run(task));
         if (isSpellOver()) yield;
@@ -91,7 +92,8 @@ export class Crew {
     }
     const { board } = this;
     for (let start = first; start < end; start += MOST_TASKS) {
-      board.post(machine, start, Math.min(MOST_TASKS, end - start));
+      board.post(machine, start, Math.min(MOST_TASKS, end - start), threads);
+      if (start === first) meanwhile();
       while (board.work()) if (isSpellOver()) yield;
       for (const restAt = performance.now() + this.setup.spinMs; !board.finished; ) {
         if (isSpellOver()) yield;
