@@ -3,6 +3,7 @@ export { array, type HostArray } from "./base/array.js";
 export type { DType } from "./base/dtype.js";
 export { type ErrorCode, TilewrightError } from "./base/errors.js";
 export type { Shape } from "./base/shape.js";
+export * as addons from "./dsl/addons/index.js";
 export { grad } from "./dsl/autodiff/grad.js";
 export { call, cond, forLoop, whileLoop } from "./dsl/control.js";
 export * as nn from "./dsl/nn/index.js";
@@ -10,6 +11,7 @@ export { recompute, sideBySide } from "./dsl/ops/placement.js";
 export * as optim from "./dsl/optim/index.js";
 export { named, stage } from "./dsl/scope.js";
 export type { Tensor } from "./dsl/tensor.js";
+export * as tiles from "./dsl/tiles/index.js";
 export { bool, f16, f32, i8, i32, trace, u8, u32 } from "./dsl/trace.js";
 export { inferenceGraph, trainingGraph } from "./dsl/training.js";
 export {

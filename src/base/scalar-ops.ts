@@ -13,7 +13,7 @@ import { type DType, isFloat, isInt, RANGE } from "./dtype.js";
 
 type Domain = "float" | "number" | "int" | "bits" | "any";
 
-const signature = (arity: number, domain: Domain) => ({ arity, domain });
+const signature = <Arity extends number, D extends Domain>(arity: Arity, domain: D) => ({ arity, domain });
 
 export const SCALAR_OPS = {
   neg: signature(1, "number"),

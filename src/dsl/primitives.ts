@@ -99,6 +99,14 @@ export function gatherRows(table: Value, indices: Value, batchRank = 0): Value {
   return emit1({ kind: "gather", batchRank }, [table, indices]);
 }
 
+/** Rows that are known while tracing. One of -1 is zeros. */
+export function takeRows(table: Value, rows: readonly number[]): Value {
+  const inRange = rows.map((row) => (row < 0 ? table.shape[0] : row));
+  const padded = padAxis(table, 0, 0, Number(rows.includes(-1)));
+  const indices = constant(array(inRange, [rows.length], "i32"));
+  return emit1({ kind: "gather", batchRank: 0, rows: inRange }, [padded, indices]);
+}
+
 export function scatterRows(
   fn: Combiner | "set",
   table: Value,

@@ -86,7 +86,7 @@ export type Op =
   | {
       readonly kind: "gather";
       readonly batchRank: number;
-      /** The indices again, where they are a constant vector. The rows then move by exchange alone. */
+      /** The indices again, where they are a constant vector in range. The rows then move by exchange alone. */
       readonly rows?: readonly number[];
     }
   /** Table, indices and updates, shaped as for `gather`. Applied in index order; out of range is dropped. */

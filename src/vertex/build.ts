@@ -1,6 +1,6 @@
 // Writes vertex bodies in the loop IR.
 import type { DType } from "../base/dtype.js";
-import { type Combiner, isComparison } from "../base/scalar-ops.js";
+import { type Combiner, identityOf, isComparison } from "../base/scalar-ops.js";
 import {
   computeType,
   type Edge,
@@ -113,6 +113,16 @@ export class VertexBuilder {
     const [body, value] = this.block(() => term(counters));
     const loops = counters.map(({ id }, i) => ({ id, count: counts[i] }));
     this.statements.push({ kind: "reduce", loops, combiner, into: into.id, body, value });
+  }
+
+  /** A `reduce` into a new local, which takes its type from the term. */
+  fold(combiner: Combiner, counts: readonly Expr[], term: (counters: Local[]) => Expr): Local {
+    const counters = counts.map(() => this.local("i32"));
+    const [body, value] = this.block(() => term(counters));
+    const total = this.let(constant(value.type, identityOf(combiner, value.type)));
+    const loops = counters.map(({ id }, i) => ({ id, count: counts[i] }));
+    this.statements.push({ kind: "reduce", loops, combiner, into: total.id, body, value });
+    return total;
   }
 
   if(condition: Expr, write: () => void, writeOtherwise: () => void = () => {}): void {

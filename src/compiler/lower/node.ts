@@ -13,6 +13,7 @@ import { lowerMapTo, lowerVertex } from "./placement.js";
 import { constant } from "./ports.js";
 import { lowerScan } from "./scan.js";
 import { lowerSort } from "./sort.js";
+import { takeRows } from "./take.js";
 import { placedValue, splat, type Value } from "./value.js";
 import { concat, viewed } from "./views.js";
 
@@ -63,15 +64,19 @@ export function lowerNode(
     case "conv":
       return [lowerConv(e, op, x, y, { options: hints, inner })];
     case "gather":
-      return [lowerGather(e, op.batchRank, x, y)];
+      return [op.rows ? takeRows(e, x, op.rows) : lowerGather(e, op.batchRank, x, y)];
     case "scatter":
       return [lowerScatter(e, op, x, y, args[2])];
     case "scan":
       return [lowerScan(e, x, op.fn, op.axis)];
     case "sort":
       return lowerSort(e, x, op);
-    case "mark":
-      return [placedValue(x.place())];
+    case "mark": {
+      const placed = x.place();
+      // Later steps must not join earlier ones, which would make their temporaries live at once.
+      e.fence();
+      return [placedValue(placed)];
+    }
     case "mapTo":
       return [lowerMapTo(e, x, op.mapping)];
     case "host":

@@ -5,6 +5,7 @@ import type { Mapping, OpOf } from "../../graph/graph.js";
 import { geometryOf, type Layout, paddedRows, partStridesOf, partsOf } from "../layout/layout.js";
 import { residentVariable } from "../layout/local.js";
 import { rowMajor } from "../layout/order.js";
+import { cornerOf, isBroadcast, type View } from "../layout/view.js";
 import type { Emitter } from "./emitter.js";
 import { copyTo, deliver, relaid } from "./relayout.js";
 import { perWord } from "./spread.js";
@@ -80,6 +81,13 @@ export function lowerMapTo(e: Emitter, x: Value, mapping: Mapping): Value {
   return Object.assign(placedValue(placed, x.frozen), { pinned: true });
 }
 
+/** Where every tile wants the same elements, they are sent once. */
+function multicast(view: View, layout: Layout): [View, Layout] {
+  if (!isBroadcast(view, 0) || view.pieces.length === 0 || view.shape[0] === 1) return [view, layout];
+  const shape = view.shape.with(0, 1);
+  return [cornerOf(view, shape), { ...layout, shape, partOf: new Int32Array(layout.tiles.length) }];
+}
+
 export function lowerVertex(e: Emitter, op: OpOf<"vertex">, args: readonly Value[]): Value[] {
   const tiles = checkedTiles(e, op.tiles);
   const layoutFor = ({ shape }: TensorType): Layout => blocked(shape, shape.with(0, 1), tiles, 1);
@@ -91,7 +99,7 @@ export function lowerVertex(e: Emitter, op: OpOf<"vertex">, args: readonly Value
     if (product(type.shape) === 0) throw refuse(e, `the edge ${name} has no elements`);
     const layout = layoutFor(type);
     const view = arg?.place(layout).view;
-    if (view && access === "in") return deliver(e, view, layout);
+    if (view && access === "in") return deliver(e, ...multicast(view, layout));
     const variable = view ? copyTo(e, view, layout) : e.variable(type.dtype, layout);
     results.push(Object.assign(placedValue(wholeVariable(e, variable, layout)), { pinned: true }));
     return e.blocks(variable);

@@ -9,6 +9,7 @@ import { BodyBuilder } from "../../graph/builder.js";
 import { type Body, hasEffect, isOp, type Node, type ValueId } from "../../graph/graph.js";
 import { frozenValues, isView, mapBodies, prune } from "../../graph/rewrite.js";
 import { bestCuts } from "../plan/checkpoints.js";
+import { fuse } from "./fuse.js";
 
 /** A reduction to this share of its operand is cheaper to keep than to repeat. */
 const WORTH_KEEPING = 1 / 32;
@@ -20,11 +21,15 @@ class Recomputing {
   /** Where the backward pass starts. */
   private readonly end: number;
   private readonly frozen: ReadonlySet<ValueId>;
+  /** For each value of a forward unit, the results of that unit. */
+  private readonly fusedWith = new Map<ValueId, readonly ValueId[]>();
 
   constructor(private readonly body: Body) {
     for (const [at, { outputs }] of body.nodes.entries()) for (const id of outputs) this.producers[id] = at;
     this.end = body.nodes.findIndex(({ origin }) => origin.pass === "backward");
     this.frozen = frozenValues(body);
+    for (const { nodes, outputs } of this.end < 0 ? [] : fuse(body).units)
+      for (const node of nodes) this.fusedWith.set(node.outputs[0], outputs);
   }
 
   run(automatic: boolean): Body {
@@ -123,7 +128,10 @@ class Recomputing {
     return !this.frozen.has(outputs[0]) && !(op.kind === "reduce" && after <= before * WORTH_KEEPING);
   }
 
-  /** The nodes that `node` depends on through `wanted` values, in the body's order. */
+  /**
+   * The nodes that `node` depends on through `wanted` values, in the body's order. A fused unit comes
+   * whole, or what its two halves share would have to be stored.
+   */
   private behind(node: Node, wanted: (id: ValueId) => boolean): Node[] {
     const found = new Set<number>();
     const queue = [...node.inputs];
@@ -131,7 +139,8 @@ class Recomputing {
       const at = this.producers[id];
       if (!wanted(id) || found.has(at)) continue;
       found.add(at);
-      queue.push(...this.body.nodes[at].inputs);
+      const { inputs } = this.body.nodes[at];
+      queue.push(...inputs, ...(this.fusedWith.get(id) ?? []));
     }
     return [...found].sort((a, b) => a - b).map((at) => this.body.nodes[at]);
   }

@@ -1,6 +1,6 @@
 // An op with a gradient of its own is traced as a call, whose body is the key to that gradient.
 // The end of the trace inlines such calls, so the compiler never sees them.
-import type { Body } from "../../graph/graph.js";
+import type { Body, OpOf } from "../../graph/graph.js";
 import { closeBody, outerValues, settle, traceBody } from "../body.js";
 import { emit } from "../primitives.js";
 import { currentScope, inScope, op, refuse } from "../scope.js";
@@ -17,6 +17,16 @@ export interface CustomRule {
 }
 
 const rules = new WeakMap<Body, CustomRule>();
+
+/** For each use of a custom vertex that has a gradient: from those of its results to those of its operands. */
+export const vertexGradients = new WeakMap<
+  OpOf<"vertex">,
+  (
+    gradients: readonly (Value | undefined)[],
+    inputs: readonly Value[],
+    outputs: readonly Value[],
+  ) => (Value | undefined)[]
+>();
 
 export function customRuleOf(body: Body): CustomRule | undefined {
   return rules.get(body);

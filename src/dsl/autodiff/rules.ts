@@ -7,6 +7,7 @@ import { overlapAdd } from "../ops/windows.js";
 import { emit1, reverse, sliceAxis, sliceBox, withOrder, withShape } from "../primitives.js";
 import type { Value } from "../value.js";
 import { gatherRule, reduceRule, scanRule, scatterRule, sortRule } from "./combining.js";
+import { vertexGradients } from "./custom.js";
 import { mapRule } from "./elementwise.js";
 import { convRule, dotRule } from "./products.js";
 import type { Rule } from "./rule.js";
@@ -43,7 +44,11 @@ export const PLAIN_RULES: { [K in Exclude<OpKind, "call" | "loop" | "cond">]: Ru
   machine: unreached,
   accumulate: opaque("a sum over micro batches"),
   host: opaque("a host function"),
-  vertex: opaque("a custom vertex"),
+  vertex({ node, op, inputs, gradients, pass, give }) {
+    const backward = vertexGradients.get(op) ?? opaque(`the vertex ${op.type.name}`);
+    const outputs = node.outputs.map((id) => pass.tape.read(id));
+    for (const [i, term] of backward(gradients, inputs, outputs).entries()) give(i, () => term);
+  },
   map: mapRule,
   reduce: reduceRule,
   scan: scanRule,
