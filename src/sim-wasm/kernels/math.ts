@@ -1,5 +1,6 @@
 // Elementary functions on four f32 lanes, to a few units in the last place. No lane's result depends on
 // another lane. The polynomials of log, sin, cos and atan are those of Moshier's Cephes library.
+import { ERF_ABOVE, ERF_BELOW, ERF_SATURATES } from "../../vertex/erf.js";
 import { i32, type Ref } from "./code.js";
 import { SIGN, type Simd } from "./simd.js";
 
@@ -95,10 +96,6 @@ export function log1p(s: Simd, x: Ref): Ref {
   return s.where(s.v("or", s.f("eq", sum, 1), s.f("eq", x, Infinity)), x, value);
 }
 
-// A fit of erf(x) / x on [0, 4] by a ratio of polynomials in x².
-const ERF_ABOVE = [1.98679468e-6, 0.000284563479, 0.00388325116, 0.0531014607, 0.193542942, 1.12837914];
-const ERF_BELOW = [3.74201751e-5, 0.00118554795, 0.0152070665, 0.115349119, 0.504855523, 1];
-
 export function erf(s: Simd, x: Ref): Ref {
   const size = s.f("pmin", s.f("abs", x), 4);
   const square = s.f("mul", size, size);
@@ -107,7 +104,7 @@ export function erf(s: Simd, x: Ref): Ref {
     size,
     s.f("div", s.polynomial(square, ERF_ABOVE), s.polynomial(square, ERF_BELOW)),
   );
-  return s.withSign(s.where(s.f("gt", size, 3.92), 1, s.f("pmin", value, 1)), x);
+  return s.withSign(s.where(s.f("gt", size, ERF_SATURATES), 1, s.f("pmin", value, 1)), x);
 }
 
 /** The first 33 bits of π/2, whose product with a quadrant below 2^20 is exact, and the rest. */
