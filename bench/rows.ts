@@ -125,7 +125,11 @@ function command(args: readonly string[], cwd: string): { ms: number; megabytes:
   const { status, stdout, stderr } = spawnSync(
     process.execPath,
     ["--import", PEAK_MEMORY, join(DIST, "cli.js"), ...args],
-    { cwd, encoding: "utf8" },
+    {
+      cwd,
+      encoding: "utf8",
+      env: { ...process.env, XDG_CACHE_HOME: join(cwd, "cache"), TILEWRIGHT_CACHE_DIR: undefined },
+    },
   );
   if (status !== 0) throw new Error(`tilewright ${args.join(" ")} failed: ${stderr}`);
   return { ms: performance.now() - start, megabytes: Number(stdout.trim().split("\n").at(-1)) / 1024 };
@@ -146,7 +150,7 @@ async function startUpRow(folder: string): Promise<Result> {
   writeFileSync(join(folder, "model.ts"), SMALL_MODEL);
   await writeNpy(join(folder, "x.npy"), array(noise([32, 784]), [32, 784]));
   const time = (cached: boolean): number => {
-    if (!cached) rmSync(join(DIST, ".cache"), { recursive: true, force: true });
+    if (!cached) rmSync(join(folder, "cache"), { recursive: true, force: true });
     return command(["run", "model.ts", "--input", "x=x.npy", "--out", "out"], folder).ms;
   };
   const [first, later] = [false, true].map((cached) => median([0, 1, 2, 3, 4].map(() => time(cached))));

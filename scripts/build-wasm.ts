@@ -24,13 +24,13 @@ async function save(name: string, content: string | Uint8Array): Promise<void> {
   await rename(temporary, join(GENERATED, name));
 }
 
-async function buildRuntime(): Promise<void> {
+async function buildRuntime(name: string, features: string): Promise<void> {
   const asc = await import("assemblyscript/asc");
-  const flags = `-O3 --debug --noAssert --runtime stub --use abort= --enable simd,threads --exportTable
+  const flags = `-O3 --debug --noAssert --runtime stub --use abort= --enable ${features} --exportTable
     --importMemory --noExportMemory --sharedMemory --initialMemory 1 --maximumMemory 65536`.split(/\s+/);
   let binary: string | Uint8Array = "";
   const { error, stderr } = await asc.main(
-    ["assembly/index.ts", "--baseDir", SIMULATOR, "-o", "runtime.wasm", ...flags],
+    ["assembly/index.ts", "--baseDir", SIMULATOR, "-o", name, ...flags],
     {
       writeFile: (_, content) => {
         binary = content;
@@ -38,7 +38,7 @@ async function buildRuntime(): Promise<void> {
     },
   );
   if (error) throw new Error(`${error.message}\n${stderr}`);
-  await save("runtime.wasm", binary);
+  await save(name, binary);
 }
 
 async function buildWorker(source: string, name: string, platform: "node" | "browser"): Promise<void> {
@@ -59,8 +59,9 @@ export async function buildWasm(): Promise<void> {
   const hash = await hashOfSources();
   if (hash === (await readFile(join(GENERATED, "sources.sha256"), "utf8").catch(() => ""))) return;
   await mkdir(GENERATED, { recursive: true });
+  await buildRuntime("runtime.wasm", "simd,threads");
+  await buildRuntime("runtime-fused.wasm", "simd,threads,relaxed-simd");
   await Promise.all([
-    buildRuntime(),
     buildWorker("assembler.ts", "assembler.cjs", "node"),
     buildWorker("worker.ts", "worker.cjs", "node"),
     buildWorker("worker.browser.ts", "worker.browser.js", "browser"),

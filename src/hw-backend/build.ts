@@ -3,8 +3,8 @@ import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { constants } from "node:fs";
 import { access, copyFile, mkdir, realpath, rename, stat } from "node:fs/promises";
-import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
+import { cacheFolder } from "../base/cache-folder.js";
 import { TilewrightError } from "../base/errors.js";
 import { throwIfCancelled } from "../base/progress.js";
 import { fixedFiles } from "./project-files.js";
@@ -65,7 +65,7 @@ async function cachedRunnerPath(popc: string): Promise<string> {
   const { mtimeMs } = await stat(popc);
   const key = [popc, mtimeMs, BUILD_VARIABLES.map((name) => process.env[name]), [...(await fixedFiles())]];
   const hash = createHash("sha256").update(JSON.stringify(key)).digest("hex").slice(0, 24);
-  return join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "tilewright", "runners", hash);
+  return join(cacheFolder("runners"), hash);
 }
 
 /** Compiles the codelets, and gives the path of a runner. That is the same for every program, so it is cached. */

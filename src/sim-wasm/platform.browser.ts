@@ -30,8 +30,21 @@ export function turnEventLoop(): Promise<void> {
   });
 }
 
-export async function readRuntime(): Promise<BufferSource> {
-  const url = new URL("./generated/runtime.wasm", import.meta.url);
+export function fusingAllowed(): boolean {
+  return true;
+}
+
+/** A browser has it or does not. */
+export function withRelaxedSimd<T>(compile: () => Promise<T>): Promise<T> {
+  return compile();
+}
+
+export async function readGenerated(name: "runtime.wasm" | "runtime-fused.wasm"): Promise<BufferSource> {
+  // Spelt out, so that bundlers can find the files.
+  const url =
+    name === "runtime.wasm"
+      ? new URL("./generated/runtime.wasm", import.meta.url)
+      : new URL("./generated/runtime-fused.wasm", import.meta.url);
   const response = await fetch(url).catch(() => undefined);
   if (response?.ok) return response.arrayBuffer();
   throw new TilewrightError(

@@ -27,8 +27,23 @@ export function turnEventLoop(): Promise<void> {
   return setImmediate();
 }
 
-export function readRuntime(): Promise<BufferSource> {
-  return readFile(new URL("./generated/runtime.wasm", import.meta.url)).catch((cause) => {
+export function fusingAllowed(): boolean {
+  return process.env.TILEWRIGHT_FMA !== "0";
+}
+
+/** Node 20 keeps relaxed SIMD behind a flag. A module remembers the features that it was compiled with. */
+export async function withRelaxedSimd<T>(compile: () => Promise<T>): Promise<T> {
+  const { setFlagsFromString } = await import("node:v8");
+  setFlagsFromString("--experimental-wasm-relaxed-simd");
+  try {
+    return compile();
+  } finally {
+    setFlagsFromString("--no-experimental-wasm-relaxed-simd");
+  }
+}
+
+export function readGenerated(name: string): Promise<BufferSource> {
+  return readFile(new URL(`./generated/${name}`, import.meta.url)).catch((cause) => {
     throw new TilewrightError("device", "the simulator's runtime is not built; run `npm run build:wasm`", {
       cause,
     });

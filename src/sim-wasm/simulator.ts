@@ -10,8 +10,9 @@ import { allSteps, childrenOf } from "../program/walk.js";
 import { HostSide } from "./execution.js";
 import { compileKernel } from "./kernels/compile.js";
 import { type IpuPlan, type Plan, planOf } from "./plan/plan.js";
-import { cores, readRuntime, requireSharedMemory } from "./platform.js";
+import { cores, requireSharedMemory } from "./platform.js";
 import { type Loaded, Replica } from "./replica.js";
+import { loadRuntime } from "./runtime.js";
 import { Board } from "./threads/board.js";
 import { Crew, Workers } from "./threads/crew.js";
 import { type IpuMemory, openMachines, type Setup } from "./threads/machine.js";
@@ -31,8 +32,6 @@ const SPIN_MS = 0.2;
 
 /** Stops the workers of a device that was dropped without being closed. */
 const UNCLOSED = new FinalizationRegistry<Workers>((workers) => void workers.stop());
-
-let runtime: WebAssembly.Module | undefined;
 
 function inwardPorts(sequence: Sequence, program: Program): PortId[] {
   return sequence.flatMap((step) => {
@@ -148,7 +147,7 @@ export async function openSimulator(
       building.push(module);
     }
     const kernels = await Promise.all(building);
-    runtime ??= await WebAssembly.compile(await readRuntime());
+    const runtime = await loadRuntime();
     const { entries, prepare, homes, sites } = plan;
     const setup: Setup = {
       runtime,

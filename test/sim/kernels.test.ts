@@ -1,10 +1,11 @@
 // Generated kernels against the interpreter of the loop IR, and the matmul kernel against its formula.
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { array } from "../../src/base/array.js";
 import { bytesOf, DTYPES } from "../../src/base/dtype.js";
 import { floatToHalf, halfToFloat } from "../../src/base/half.js";
 import { accepts, SCALAR_OPS } from "../../src/base/scalar-ops.js";
 import { range } from "../../src/base/shape.js";
+import { fusingRuntime } from "../../src/sim-wasm/runtime.js";
 import { gatherVertex, scatterVertex } from "../../src/vertex/kinds/lookup.js";
 import { matmulVertex } from "../../src/vertex/kinds/matmul.js";
 import { scanVertex } from "../../src/vertex/kinds/scan.js";
@@ -125,66 +126,73 @@ test("sort", async () => {
   await check(sortVertex(3, 16, input, [blank("i32", 48), blank("i32", 48)]));
 });
 
-test("the matmul kernel gives the bits of its formula", async () => {
-  for (let trial = 0; trial < 60; trial++) {
-    const [input, partials] = random.pick([
-      ["f32", "f32"],
-      ["f16", "f32"],
-      ["f16", "f16"],
-    ]);
-    const [inGrain, outGrain] = [input === "f16" ? 16 : 8, input === partials ? 16 : 8];
-    const [batch, rows, outGroups] = [
-      1 + random.below(2),
-      random.pick([1, 2, 3, 4, 5, 7, 12, 49, 131]),
-      1 + random.below(3),
-    ];
-    const inOffsets = range(random.pick([1, 2, 5, 40])).map(() => random.below(9) * inGrain);
-    const inBatchStride = (rows + 8) * inGrain;
-    const noise = (size) =>
-      host(
-        input,
-        range(size).map(() => random.next() * 2 - 1),
-      );
-    const arrays = [
-      noise(batch * inBatchStride),
-      noise(batch * inOffsets.length * outGroups * outGrain * inGrain),
-    ];
-    const [x, w] = arrays.map((each) => each.toFloat32());
-    const wanted = range(batch * outGroups * rows * outGrain).map((at) => {
-      const [p, m] = [at % outGrain, Math.floor(at / outGrain) % rows];
-      const [ng, q] = [
-        Math.floor(at / outGrain / rows) % outGroups,
-        Math.floor(at / outGrain / rows / outGroups),
+test.each(["0", "1"])(
+  "the matmul kernel gives the bits of its formula with TILEWRIGHT_FMA=%s",
+  async (setting) => {
+    vi.stubEnv("TILEWRIGHT_FMA", setting);
+    onTestFinished(() => vi.unstubAllEnvs());
+    const fused = setting === "1" && (await fusingRuntime());
+    const rounded = fused ? (product) => product : Math.fround;
+    for (let trial = 0; trial < 40; trial++) {
+      const [input, partials] = random.pick([
+        ["f32", "f32"],
+        ["f16", "f32"],
+        ["f16", "f16"],
+      ]);
+      const [inGrain, outGrain] = [input === "f16" ? 16 : 8, input === partials ? 16 : 8];
+      const [batch, rows, outGroups] = [
+        1 + random.below(2),
+        random.pick([1, 2, 3, 4, 5, 7, 12, 49, 131]),
+        1 + random.below(3),
       ];
-      return inOffsets.reduce((total, offset, kg) => {
-        const panel = (((q * inOffsets.length + kg) * outGroups + ng) * outGrain + p) * inGrain;
-        const row = q * inBatchStride + offset + m * inGrain;
-        const group = range(inGrain).reduce(
-          (sum, g) => Math.fround(sum + Math.fround(x[row + g] * w[panel + g])),
-          0,
+      const inOffsets = range(random.pick([1, 2, 5, 40])).map(() => random.below(9) * inGrain);
+      const inBatchStride = (rows + 8) * inGrain;
+      const noise = (size) =>
+        host(
+          input,
+          range(size).map(() => random.next() * 2 - 1),
         );
-        return stored(partials, total + group);
-      }, 0);
-    });
-    const { type } = matmulVertex({
-      input,
-      partials,
-      batch,
-      rows,
-      inOffsets,
-      inBatchStride,
-      inGrain,
-      outGroups,
-      outGrain,
-    });
-    const outputs = await runAlike(
-      ...programOfVertex(type, [], [...arrays, flat(partials, wanted)]),
-      ONE_THREAD,
-    );
-    expect(outputs[2].data.length).toBe(wanted.length);
-    expectClose(outputs[2], wanted, 0, type.key);
-  }
-});
+      const arrays = [
+        noise(batch * inBatchStride),
+        noise(batch * inOffsets.length * outGroups * outGrain * inGrain),
+      ];
+      const [x, w] = arrays.map((each) => each.toFloat32());
+      const wanted = range(batch * outGroups * rows * outGrain).map((at) => {
+        const [p, m] = [at % outGrain, Math.floor(at / outGrain) % rows];
+        const [ng, q] = [
+          Math.floor(at / outGrain / rows) % outGroups,
+          Math.floor(at / outGrain / rows / outGroups),
+        ];
+        return inOffsets.reduce((total, offset, kg) => {
+          const panel = (((q * inOffsets.length + kg) * outGroups + ng) * outGrain + p) * inGrain;
+          const row = q * inBatchStride + offset + m * inGrain;
+          const group = range(inGrain).reduce(
+            (sum, g) => Math.fround(sum + rounded(x[row + g] * w[panel + g])),
+            0,
+          );
+          return stored(partials, total + group);
+        }, 0);
+      });
+      const { type } = matmulVertex({
+        input,
+        partials,
+        batch,
+        rows,
+        inOffsets,
+        inBatchStride,
+        inGrain,
+        outGroups,
+        outGrain,
+      });
+      const outputs = await runAlike(
+        ...programOfVertex(type, [], [...arrays, flat(partials, wanted)]),
+        ONE_THREAD,
+      );
+      expect(outputs[2].data.length).toBe(wanted.length);
+      expectClose(outputs[2], wanted, 0, type.key);
+    }
+  },
+);
 
 test.each(["f32", "f16"])(
   "a matmul of %s whose rows are picked here and there gives those rows",

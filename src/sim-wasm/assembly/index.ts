@@ -18,7 +18,7 @@ export {
   shareOut,
   wroteInOrder,
 } from "./checks";
-export { firstGroup, firstHalfGroup, lastGroup, laterHalfGroup, middleGroup, onlyGroup } from "./matmul";
+export { firstGroup, firstHalfGroup, lastGroup, laterHalfGroup, middleGroup, multiplyAdd, onlyGroup } from "./matmul";
 export { setThread } from "./thread";
 
 export function run(record: usize, end: usize): void {

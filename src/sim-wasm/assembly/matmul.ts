@@ -1,7 +1,8 @@
 // The matrix unit's vertex. Its operands arrive as f32, the weights packed as [g][p] panels.
 //
 // Each K group is summed in order, in registers, and then added to totals that stay in the first-level
-// cache. So every output has the same bits however rows and columns are blocked.
+// cache. So every output has the same bits however rows and columns are blocked. It is built
+// twice: with and without fused multiply-add.
 import { checkBounds, checkRead, readable, wroteInOrder } from "./checks";
 import { flush, narrowRun, roundHalf, widen } from "./floats";
 import { TOTALS_SCRATCH } from "./layout";
@@ -58,7 +59,12 @@ export function pack(record: usize): void {
 
 @inline
 function addProduct(sum: v128, a: v128, b: v128): v128 {
-  return f32x4.add(sum, f32x4.mul(a, b));
+  return ASC_FEATURE_RELAXED_SIMD ? f32x4.relaxed_madd(a, b, sum) : f32x4.add(sum, f32x4.mul(a, b));
+}
+
+/** Shows how this host rounds. */
+export function multiplyAdd(a: f32, b: f32, sum: f32): f32 {
+  return f32x4.extract_lane(addProduct(f32x4.splat(sum), f32x4.splat(a), f32x4.splat(b)), 0);
 }
 
 @inline

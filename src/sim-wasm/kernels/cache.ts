@@ -1,11 +1,10 @@
-// Keeps assembled kernels on disk, beside this code, so that a later process need not load binaryen.
+// Keeps assembled kernels in the user's cache folder, so that a later process need not load binaryen.
 // A kernel's text picks one of a fixed number of files, so the cache never needs cleaning.
 import { createHash, randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { cacheFolder } from "../../base/cache-folder.js";
 
-const FOLDER = fileURLToPath(new URL("./.cache/", import.meta.url));
 /** 4,096 files of a few kilobytes. */
 const NAME_DIGITS = 3;
 const SEAL_BYTES = 32;
@@ -15,7 +14,7 @@ function seal(text: string, binary: Uint8Array): Buffer {
   return createHash("sha256").update(text).update(binary).digest();
 }
 
-/** The cache only saves time, and the folder may well be read-only. */
+/** The cache only saves time, and the user may have no home, or one that is read-only. */
 function quietly<T>(work: () => T): T | undefined {
   try {
     return work();
@@ -27,8 +26,9 @@ function quietly<T>(work: () => T): T | undefined {
 export async function remembered(
   text: string,
   assemble: (text: string) => Promise<Uint8Array<ArrayBuffer>>,
-  folder = FOLDER,
+  folder = quietly(() => cacheFolder("kernels")),
 ): Promise<Uint8Array<ArrayBuffer>> {
+  if (!folder) return assemble(text);
   // Two places, or a model with two kernels that share one would miss every time.
   const hash = createHash("sha256").update(text).digest("hex");
   const paths = [hash.slice(0, NAME_DIGITS), hash.slice(-NAME_DIGITS)].map((name) => join(folder, name));

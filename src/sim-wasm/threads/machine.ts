@@ -6,6 +6,7 @@ export interface Runtime extends WebAssembly.Exports {
   readonly table: WebAssembly.Table;
   setThread(thread: number): void;
   setTiles(start: number, stride: number, shadow: number): void;
+  multiplyAdd(a: number, b: number, sum: number): number;
   run(start: number, end: number): void;
   requireWritten(site: number, address: number, bytes: number, tag: number): void;
   markWritten(address: number, bytes: number, tag: number): void;

@@ -1,0 +1,31 @@
+// Chooses between the two builds of the AssemblyScript runtime.
+import { fusingAllowed, readGenerated, withRelaxedSimd } from "./platform.js";
+import type { Runtime } from "./threads/machine.js";
+
+let plain: WebAssembly.Module | undefined;
+let fused: Promise<WebAssembly.Module | undefined> | undefined;
+
+/** Wasm lets a host round the product or not, and early versions of V8 took the operands in another order. */
+async function fusedRuntime(): Promise<WebAssembly.Module | undefined> {
+  const bytes = await readGenerated("runtime-fused.wasm");
+  const compile = (): Promise<WebAssembly.Module> => WebAssembly.compile(bytes);
+  const module = await (WebAssembly.validate(bytes) ? compile() : withRelaxedSimd(compile));
+  const memory = new WebAssembly.Memory({ initial: 1, maximum: 1, shared: true });
+  const runtime = (await WebAssembly.instantiate(module, { env: { memory } })).exports as Runtime;
+  const near = 1 + 2 ** -12;
+  return runtime.multiplyAdd(near, near, -1 - 2 ** -11) === 2 ** -24 ? module : undefined;
+}
+
+/** Undefined where matmuls round each product before they add it. */
+export async function fusingRuntime(): Promise<WebAssembly.Module | undefined> {
+  if (!fusingAllowed()) return undefined;
+  fused ??= fusedRuntime().catch(() => undefined);
+  return fused;
+}
+
+export async function loadRuntime(): Promise<WebAssembly.Module> {
+  const faster = await fusingRuntime();
+  if (faster) return faster;
+  plain ??= await WebAssembly.compile(await readGenerated("runtime.wasm"));
+  return plain;
+}
