@@ -13,6 +13,19 @@ import { tileLimit } from "../program/walk.js";
 
 const ALIGNMENT_BYTES = 16;
 
+interface Item {
+  readonly interleaved: number;
+  readonly bytes: number;
+  /** Steps in its longest life. */
+  readonly life: number;
+}
+
+type Priority = (a: Item, b: Item) => number;
+
+const LARGEST_FIRST: Priority = (a, b) => b.interleaved - a.interleaved || b.bytes - a.bytes;
+/** Where lives nest, as around a step's accumulators, this leaves fewer gaps. It can crowd the interleaved region. */
+const LONGEST_LIVED_FIRST: Priority = (a, b) => b.life - a.life;
+
 function mostOnOneTile(tiles: Int32Array, tileCount: number): number {
   const counts = new Int32Array(tileCount);
   let most = 0;
@@ -21,23 +34,29 @@ function mostOnOneTile(tiles: Int32Array, tileCount: number): number {
 }
 
 /** The variables of one tile group, nearest the top of memory first. */
-function stackingOrder(ids: readonly VariableId[], schedule: Schedule): VariableId[] {
+function stackingOrder(ids: readonly VariableId[], schedule: Schedule, priority: Priority): VariableId[] {
   const { intervals, steps } = liveness(schedule);
   const crowding = new Map<Int32Array, number>();
   const items = ids.map((id) => {
     const variable = schedule.variables[id];
     const blocks = crowding.get(variable.tiles) ?? mostOnOneTile(variable.tiles, tileLimit(schedule));
     crowding.set(variable.tiles, blocks);
-    return { id, interleaved: Number(variable.interleaved), bytes: blocks * blockBytes(variable), offset: 0 };
+    const life = Math.max(...intervals[id].map(({ start, end }) => end - start));
+    return {
+      id,
+      life,
+      interleaved: Number(variable.interleaved),
+      bytes: blocks * blockBytes(variable),
+      offset: 0,
+    };
   });
-  items.sort((a, b) => b.interleaved - a.interleaved || b.bytes - a.bytes);
+  items.sort(priority);
   const memory = new FirstFit(Math.max(1, steps.length));
   for (const item of items) item.offset = memory.place(intervals[item.id], item.bytes);
   return items.sort((a, b) => a.offset - b.offset).map(({ id }) => id);
 }
 
-/** A program that does not fit still gets its figures; its addresses then mean nothing. */
-export function allocate(schedule: Schedule): Allocation {
+function allocateBy(schedule: Schedule, priority: Priority): Allocation {
   const { target, variables, groups } = schedule;
   const { intervals, alwaysLive } = liveness(schedule);
   const resident = residentBytes(schedule);
@@ -68,7 +87,7 @@ export function allocate(schedule: Schedule): Allocation {
   hanging.forEach((ids, group) => {
     const { depth, interleavedDepth } = ipus[groups[group].ipu];
     const skyline = new Skyline(size);
-    for (const id of stackingOrder(ids, schedule)) {
+    for (const id of stackingOrder(ids, schedule, priority)) {
       const { tiles, interleaved } = variables[id];
       const [address, bytes] = [addresses[id], blockBytes(variables[id])];
       const level = skyline.level(intervals[id]);
@@ -96,4 +115,14 @@ export function allocate(schedule: Schedule): Allocation {
   );
   const fits = tileBytes.every((tiles) => tiles.every((bytes) => bytes <= target.tileBytes));
   return { addresses, tileBytes, fits };
+}
+
+/** A program that does not fit still gets its figures; its addresses then mean nothing. */
+export function allocate(schedule: Schedule): Allocation {
+  const first = allocateBy(schedule, LARGEST_FIRST);
+  if (first.fits) return first;
+  const fullest = ({ tileBytes }: Allocation): number =>
+    Math.max(...tileBytes.map((tiles) => Math.max(...tiles)));
+  const second = allocateBy(schedule, LONGEST_LIVED_FIRST);
+  return fullest(second) < fullest(first) ? second : first;
 }

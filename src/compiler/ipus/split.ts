@@ -2,11 +2,12 @@
 // on rough figures first, and then again on the cycles and memory of the program that they gave.
 import { range, sum } from "../../base/shape.js";
 import { estimate } from "../../estimate/estimate.js";
-import type { Body, Graph } from "../../graph/graph.js";
+import type { Body, Graph, Node } from "../../graph/graph.js";
 import type { ResolvedOptions } from "../../program/options.js";
 import type { Program } from "../../program/program.js";
 import { targetNamed } from "../../program/target.js";
 import { staged } from "./placement.js";
+import { Unrolled } from "./unrolled.js";
 import { Places, type Workload } from "./workload.js";
 
 const MOST_PLANS = 5;
@@ -118,7 +119,8 @@ export async function splitAutomatically(
   options: ResolvedOptions,
   plan: (staged: Body) => Promise<Program>,
 ): Promise<Program> {
-  const places = new Places(body, graph, options);
+  const unrolled = new Unrolled(body, options.execution === "sharded" && !graph.training);
+  const places = new Places(unrolled.body, unrolled.trips, graph, options);
   const stages = Math.min(options.ipus, places.count);
   const inFlight = options.recompute ? "recomputing" : "stashing";
   const searchOf = (planned?: Program): Search =>
@@ -133,10 +135,9 @@ export async function splitAutomatically(
   for (const tried = new Set<string>(); tried.size < MOST_PLANS && !tried.has(`${bounds}`); ) {
     tried.add(`${bounds}`);
     const last = bounds;
-    const stageOf = new Map(
-      [...places.of].map(([node, place]) => [node, last.findLastIndex((first) => first <= place)]),
-    );
-    const program = await plan(staged(body, stageOf, (stage) => stage));
+    const stageOf = (node: Node): number =>
+      last.findLastIndex((first) => first <= (places.of.get(node) as number));
+    const program = await plan(staged(...unrolled.rolledUp(stageOf), (stage) => stage));
     const { score, spare } = outcomeOf(program);
     if (!best || isBetter(score, best.score)) best = { program, score };
     // No cut makes up for a lack of room in all.

@@ -37,6 +37,7 @@ export class Places {
 
   constructor(
     private readonly body: Body,
+    private readonly trips: ReadonlyMap<Node, number>,
     private readonly graph: Graph,
     private readonly options: ResolvedOptions,
   ) {
@@ -81,12 +82,10 @@ export class Places {
   }
 
   private runsOf(node: Node): number {
-    const { deviceIterations, gradientAccumulation } = this.options;
+    const { gradientAccumulation } = this.options;
+    const steps = this.options.deviceIterations * (this.trips.get(node) as number);
     if (this.roles.free.has(node) && !this.graph.training) return 0;
-    return (
-      deviceIterations *
-      (this.roles.late.has(node) || node.origin.pass === "update" ? 1 : gradientAccumulation)
-    );
+    return steps * (this.roles.late.has(node) || node.origin.pass === "update" ? 1 : gradientAccumulation);
   }
 
   private roughCycles({ op, inputs, outputs }: Node, { types }: Body): number {

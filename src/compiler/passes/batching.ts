@@ -120,7 +120,7 @@ interface Channel {
 /** A section, with the nodes that it repeats and the values that it is handed. */
 interface Part {
   readonly tick: number;
-  readonly nodes: Node[];
+  nodes: readonly Node[];
   readonly again: Set<Node>;
   readonly imports: Map<ValueId, Channel>;
   readonly exports: Map<ValueId, Channel[]>;
@@ -181,7 +181,7 @@ class Batching {
   }
 
   private partOf({ tick, nodes }: Section): Part {
-    const part: Part = { tick, nodes: [...nodes], again: new Set(), imports: new Map(), exports: new Map() };
+    const part: Part = { tick, nodes, again: new Set(), imports: new Map(), exports: new Map() };
     for (const node of nodes) this.owners.set(node, part);
     return part;
   }
@@ -199,7 +199,14 @@ class Batching {
         if (owner && nodes.has(producer)) part.again.add(producer);
       }
     const at = (node: Node): number => this.position.get(node) as number;
-    part.nodes.splice(0, part.nodes.length, ...[...nodes].sort((a, b) => at(a) - at(b)));
+    const ordered = [...nodes].sort((a, b) => at(a) - at(b));
+    // A repeat waits for its first user, so that only one stretch between checkpoints is held at a time.
+    const due = new Map<Node, number>();
+    const dueOf = (node: Node): number => due.get(node) ?? at(node);
+    for (const node of ordered.toReversed())
+      for (const operand of this.roles.operandsOf(node))
+        if (part.again.has(operand)) due.set(operand, Math.min(due.get(operand) ?? Infinity, dueOf(node)));
+    part.nodes = ordered.sort((a, b) => dueOf(a) - dueOf(b));
   }
 
   private channel(id: ValueId, from: Part, to: Part): Channel {

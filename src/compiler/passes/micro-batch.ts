@@ -17,7 +17,7 @@ export function microBatch(graph: Graph, options: ResolvedOptions, traps: string
   if (options.stochasticRounding) body = stochastic(body);
   if (options.syntheticData) body = synthetic(body);
   if (options.floatingPointTraps) body = addTraps(body, traps);
-  // Last, so that the repeats round where the originals did. A pipeline repeats whole stages instead.
+  // Last, so that the repeats round where the originals did. A pipeline repeats each stage by itself.
   const pipelined = options.execution === "pipelined" && options.ipus > 1;
-  return recomputed(body, options.recompute && !pipelined);
+  return options.recompute && pipelined ? body : recomputed(body, options.recompute);
 }
