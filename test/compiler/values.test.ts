@@ -7,6 +7,7 @@ import {
   estimate,
   f16,
   f32,
+  grad,
   i32,
   inferenceGraph,
   nn,
@@ -51,10 +52,12 @@ test.each([f32, f16])("moving data keeps infinities, NaN and -0 (%#)", async (ty
       .mapTo({ parts: [5, 3] })
       .transpose()
       .mapTo({ parts: [2, 7] }),
+    sorted: x.sort().values,
     rows: x.mapTo({ parts: [7, 1] }).indexSelect(0, at),
   }));
   const [actual, expected] = [await run(graph, { x, at }), await interpret(graph, { x, at })];
-  for (const name of ["moved", "rows"]) expect(actual[name].toFloat32()).toEqual(expected[name].toFloat32());
+  for (const name of ["moved", "sorted", "rows"])
+    expect(actual[name].toFloat32()).toEqual(expected[name].toFloat32());
 });
 
 test("a NaN in one row of a product stays out of the others, padding or not", async () => {
@@ -95,4 +98,27 @@ test("a batch norm's scale is folded into the weights, and follows them when the
     expectClose((await engine.run({ x })).y, (await interpret(graph, { x })).y);
   }
   await engine.close();
+});
+
+test.each([
+  ["two long rows of prime length", [2 * 20_011], (x) => x.neg().reshape([2, -1]).sum(0)],
+  [
+    "two such rows within rows that do not split evenly",
+    [6 * 10_007],
+    (x) => x.neg().reshape([2, 3, -1]).sum(1),
+  ],
+  [
+    "the gradient of a long strided slice",
+    [3, 5001],
+    (x) => grad(x.slice(1, 1, 5001, 3).square().sum(), [x])[0],
+  ],
+  ["a long sort", [9001], (x) => x.sort().indices],
+])("%s is right, and spread over the tiles", async (_, shape, fn) => {
+  const x = array(
+    range(shape.reduce((a, b) => a * b)).map((i) => (i * 37) % 101),
+    shape,
+  );
+  const graph = trace({ x }, ({ x }) => ({ y: fn(x) }));
+  expect(estimate(await compile(graph, { tiles: 256 })).memory.maxTileBytes).toBeLessThan(32_000);
+  expect((await run(graph, { x }, { tiles: 256 })).y.data).toEqual((await interpret(graph, { x })).y.data);
 });

@@ -138,6 +138,28 @@ export function reshapeView(view: View, shape: Shape): View | undefined {
   return { ...view, shape, pieces, order: reshapeOrder(view.order, view.shape, shape) };
 }
 
+/** Splits an axis into rows of `length`, each a piece of its own, so that the rows need not lie alike. */
+export function rowsApart(view: View, axis: number, length: number): View {
+  const shape = view.shape.toSpliced(axis, 1, view.shape[axis] / length, length);
+  const pieces = range(shape[axis]).flatMap((row) =>
+    view.pieces.map((piece) => ({
+      ...piece,
+      axes: piece.axes.toSpliced(
+        axis,
+        1,
+        spaceSpans(wholeSpan(1, 0), row, 0),
+        takeSpans(piece.axes[axis], row * length, 1, length),
+      ),
+    })),
+  );
+  return {
+    ...view,
+    shape,
+    pieces: pieces.filter(({ axes }) => axes[axis + 1].length > 0),
+    order: reshapeOrder(view.order, view.shape, shape),
+  };
+}
+
 /** Applies a view op whose result has `shape`. Undefined when no view can say it, and data must move first. */
 export function applyView(view: View, op: ViewOp, shape: Shape): View | undefined {
   switch (op.kind) {

@@ -9,6 +9,7 @@ import type { Emitter } from "./emitter.js";
 import { lowerHostCall, lowerInput, lowerOutput, lowerReplicaIndex } from "./host.js";
 import { lowerGather, lowerScatter } from "./lookup.js";
 import { iota, windows } from "./nest.js";
+import { lowerPad } from "./pad.js";
 import { lowerMapTo, lowerVertex } from "./placement.js";
 import { constant } from "./ports.js";
 import { lowerScan } from "./scan.js";
@@ -51,10 +52,12 @@ export function lowerNode(
     case "reshape":
     case "transpose":
     case "slice":
-    case "pad":
+
     case "broadcast":
     case "reverse":
       return [viewed(e, x, op)];
+    case "pad":
+      return [lowerPad(e, x, op)];
     case "concat":
       return [concat(e, args, op.axis)];
     case "windows":

@@ -1,6 +1,6 @@
 // Sorting and top-k, by a fixed network: chunks are sorted where they lie, then merged in pairs.
 
-import { isFloat, RANGE } from "../../base/dtype.js";
+import { type DType, isFloat, RANGE } from "../../base/dtype.js";
 import { ceilDiv, product, range } from "../../base/shape.js";
 import type { OpOf } from "../../graph/graph.js";
 import { WORKERS } from "../../program/target.js";
@@ -11,8 +11,7 @@ import { rowMajor } from "../layout/order.js";
 import { takeSpans } from "../layout/spans.js";
 import type { View } from "../layout/view.js";
 import type { Emitter } from "./emitter.js";
-import { lowerGather } from "./lookup.js";
-import { iota, mapped } from "./nest.js";
+import { iota, lowerFused } from "./nest.js";
 import { deliver } from "./relayout.js";
 import { layoutOf } from "./spread.js";
 import { cast, type Formula, leaf, literal, mapTerm } from "./terms.js";
@@ -20,7 +19,7 @@ import { placedValue, splat, type Value, wholeVariable } from "./value.js";
 import { padAlong, reshape, sliceAlong } from "./views.js";
 
 const [LEAST, GREATEST] = RANGE.i32;
-const CHUNK = { least: 64, most: 4096 };
+const CHUNK = { least: 32, most: 4096 };
 
 const word = (value: number): Formula => literal("i32", value);
 const powerOfTwo = (size: number): number => 2 ** Math.ceil(Math.log2(Math.max(1, size)));
@@ -34,6 +33,18 @@ function keyOf(x: Formula): Formula {
   const magnitude = mapTerm("and", [bits, word(GREATEST)]);
   const signed = mapTerm("select", [mapTerm("lt", [bits, word(0)]), mapTerm("neg", [magnitude]), magnitude]);
   return mapTerm("select", [mapTerm("ne", [x, x]), word(GREATEST), signed]);
+}
+
+/** The value of a key. Every NaN comes back as one, and a zero with the sign that `negativeZero` says. */
+function decoded(key: Formula, negativeZero: Formula, dtype: DType): Formula {
+  if (dtype === "u32") return mapTerm("bitcast", [mapTerm("xor", [key, word(LEAST)])], dtype);
+  if (!isFloat(dtype)) return cast(key, dtype);
+  const negative = mapTerm("or", [mapTerm("lt", [key, word(0)]), negativeZero]);
+  return mapTerm(
+    "bitcast",
+    [mapTerm("or", [mapTerm("abs", [key]), mapTerm("select", [negative, word(LEAST), word(0)])])],
+    dtype,
+  );
 }
 
 /** Chunk i of the result is chunk `i ^ flip`, or itself where there is none. */
@@ -64,10 +75,8 @@ function sortPairs(e: Emitter, pair: Pair<Value>, keep: number): Pair<Value> {
   // Each worker takes whole chunks.
   const share = powerOfTwo((rows * size) / tileCount / WORKERS);
   const tournament = powerOfTwo(4 * keep) <= CHUNK.most && keep * 8 <= size;
-  const length = Math.min(
-    powerOfTwo(size),
-    Math.max(CHUNK.least, Math.min(CHUNK.most, share), tournament ? powerOfTwo(4 * keep) : 1),
-  );
+  const wanted = tournament ? powerOfTwo(4 * keep) : Math.min(CHUNK.most, share);
+  const length = Math.min(powerOfTwo(size), Math.max(CHUNK.least, wanted));
   const chunks = ceilDiv(size, length);
   const shape = [rows, chunks, length];
   const perBlock = Math.min(chunks, ceilDiv(chunks, Math.max(1, Math.floor(tileCount / rows))));
@@ -114,14 +123,17 @@ function sortPairs(e: Emitter, pair: Pair<Value>, keep: number): Pair<Value> {
 export function lowerSort(e: Emitter, x: Value, { descending, keep }: OpOf<"sort">): Value[] {
   const shape = x.shape.with(-1, keep);
   if (product(shape) === 0) return [splat({ dtype: x.dtype, shape }, 0), splat({ dtype: "i32", shape }, 0)];
-  x.shared = true;
   const rows = reshape(e, x, [product(x.shape.slice(0, -1)), x.shape[x.shape.length - 1]]);
-  const key = keyOf(leaf(rows));
-  const [, indices] = sortPairs(
-    e,
-    [mapped(e, rows.shape, descending ? mapTerm("not", [key]) : key), iota(e, rows.shape, 1)],
-    keep,
-  );
-  indices.place();
-  return [lowerGather(e, 1, rows, indices), indices].map((value) => reshape(e, value, shape));
+  const input = leaf(rows);
+  const directed = (key: Formula): Formula => (descending ? mapTerm("not", [key]) : key);
+  // -0 sorts as 0, so its sign travels in the lowest bit of its index.
+  const sign = isFloat(x.dtype)
+    ? cast(mapTerm("eq", [mapTerm("bitcast", [input], "i32"), word(LEAST)]), "i32")
+    : word(0);
+  const tagged = mapTerm("add", [mapTerm("shl", [leaf(iota(e, rows.shape, 1)), word(1)]), sign]);
+  const [keys, tags] = lowerFused(e, { shape: rows.shape, outputs: [directed(keyOf(input)), tagged] });
+  const [key, tag] = both(sortPairs(e, [keys, tags], keep), leaf);
+  const negativeZero = mapTerm("eq", [mapTerm("and", [tag, word(1)]), word(1)]);
+  const outputs = [decoded(directed(key), negativeZero, x.dtype), mapTerm("shr", [tag, word(1)])];
+  return lowerFused(e, { shape: rows.shape.with(1, keep), outputs }).map((value) => reshape(e, value, shape));
 }

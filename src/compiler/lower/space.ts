@@ -12,14 +12,11 @@ import { fittedTo, innerAxis, type Order, renameOrder, rowMajor } from "../layou
 import { isBroadcast } from "../layout/view.js";
 import type { Emitter } from "./emitter.js";
 import { sourceExtents } from "./relayout.js";
-import { cutRules, layoutOf, RUN_COST } from "./spread.js";
+import { cutRules, isCrowded, layoutOf, RUN_COST } from "./spread.js";
 import type { Use, Value } from "./value.js";
 
 /** Rough cycles for each element of each operand, which only rank cuts. */
 const ELEMENT_CYCLES = 0.75;
-/** A leader is left behind if its blocks are this many times an even share, and have this many elements. */
-const CROWDED = { share: 4, elements: 4096 };
-
 const LEAST_CHANNELS = 8;
 
 /** A leaf as the tensor in memory that it reads, and how the space's axes index that. */
@@ -85,12 +82,6 @@ function followed(e: Emitter, value: Value, dtype: DType): Layout | undefined {
   if (layout && order.grain?.size === layout.order.grain?.size) return layout;
   const space = followView(e.variables, view, order);
   return space && localAccess(e.variables, view, space, refine(space.dims, [view.order.grain])) && space;
-}
-
-function isCrowded(e: Emitter, space: Layout): boolean {
-  return (
-    space.blockSize > Math.max(CROWDED.elements, (CROWDED.share * product(space.shape)) / e.site.tileCount)
-  );
 }
 
 function leader(e: Emitter, { leaves, dtype }: SpaceProblem): Layout | undefined {

@@ -51,6 +51,13 @@ export function layoutOf(
   return { ...geometry, partStrides: partStridesOf(parts, order.axes), tiles };
 }
 
+/** Blocks are too large if they are this many times an even share, and have this many elements. */
+const CROWDED = { share: 4, elements: 4096 };
+
+export function isCrowded(e: Emitter, { blockSize, shape }: Layout): boolean {
+  return blockSize > Math.max(CROWDED.elements, (CROWDED.share * product(shape)) / e.site.tileCount);
+}
+
 export interface SpreadOptions {
   readonly order?: Order;
   /** The extents of the blocks that it will be copied to or from. */

@@ -13,16 +13,26 @@ import {
   withInner,
 } from "../layout/order.js";
 import { splitLayout, splittableExtents } from "../layout/split.js";
-import { applyView, concatViews, hasHoles, reshapeView, type View, type ViewOp } from "../layout/view.js";
+import {
+  applyView,
+  concatViews,
+  hasHoles,
+  reshapeView,
+  rowsApart,
+  type View,
+  type ViewOp,
+} from "../layout/view.js";
 import type { Emitter } from "./emitter.js";
 import { relaid, sourceExtents } from "./relayout.js";
-import { cutRules, spreadLayout } from "./spread.js";
+import { cutRules, isCrowded, spreadLayout } from "./spread.js";
 import { substitute } from "./terms.js";
 import type { Deferred } from "./value.js";
 import { type Forms, type Placed, pending, placedValue, splat, type Use, type Value } from "./value.js";
 
 /** Merging axes lists a span for each row. Past this many, it is cheaper to put the rows in order first. */
 const MOST_SPANS = 4096;
+
+const MOST_ROW_PIECES = 256;
 
 /** For an op that only renames axes: the old axis of each new one. */
 function renaming(op: ViewOp, from: Shape, to: Shape): readonly (number | undefined)[] | undefined {
@@ -94,8 +104,19 @@ function reshaped(e: Emitter, source: View, shape: Shape): View {
   const rules = cutRules(mergedShape, order).map((rule, i) =>
     sizes[i].length === 1 ? rule : splittableExtents(sizes[i], rule, e.site.tileCount),
   );
-  const cut = relaid(e, merged, spreadLayout(e, merged, { order, rules, near: sourceExtents(merged) }));
-  return reshapeView(cut.view, shape) as View;
+  const layout = spreadLayout(e, merged, { order, rules, near: sourceExtents(merged) });
+  // A few long rows of awkward length cut into too few blocks. They stay where they are, as a piece each.
+  const axis = sizes.findIndex(
+    (each, i) =>
+      each.length > 1 &&
+      layout.extents[i] >= (each.at(-1) as number) &&
+      product(each.slice(0, -1)) <= MOST_ROW_PIECES,
+  );
+  if (axis >= 0 && isCrowded(e, layout)) {
+    const rows = rowsApart(merged, axis, sizes[axis].at(-1) as number);
+    return reshapeView(rows, shape) ?? reshaped(e, solid(e, rows).view, shape);
+  }
+  return reshapeView(relaid(e, merged, layout).view, shape) as View;
 }
 
 /** Without holes, in memory of its own. */
