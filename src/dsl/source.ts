@@ -1,7 +1,7 @@
 // Finds the line of the user's code that called into the library.
 
 /** Enough to get out of nested layers; every frame costs time. */
-const DEPTH = 24;
+const DEPTH = 48;
 
 interface CallSite {
   getFileName(): string | null | undefined;

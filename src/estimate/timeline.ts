@@ -29,7 +29,7 @@ export interface Span {
 
 const chargedCalls = new WeakMap<Step, Sequence>();
 
-function calledBy(call: Extract<Step, { kind: "call" }>, { functions }: Schedule): Sequence {
+export function calledBy(call: Extract<Step, { kind: "call" }>, { functions }: Schedule): Sequence {
   const { chargedTo: op, callee } = call;
   if (op === undefined) return functions[callee];
   const steps = chargedCalls.get(call) ?? functions[callee].map((step) => ({ ...step, op }));

@@ -3,11 +3,11 @@ import { ceilDiv, range } from "../base/shape.js";
 import type { Report } from "../estimate/report.js";
 import { blockBytes, residentBytes, STACK_BYTES } from "../estimate/resident.js";
 import { stepCosts, tileCycles } from "../estimate/step-cost.js";
-import { stepCounts, timeline } from "../estimate/timeline.js";
+import { calledBy, stepCounts, timeline } from "../estimate/timeline.js";
 import type { BranchCount } from "../program/device.js";
 import { liveness } from "../program/liveness.js";
-import type { Program, Step, Variable } from "../program/program.js";
-import { accessesOf, ipuCount, isAction, tileLimit } from "../program/walk.js";
+import type { Program, Sequence, Step, Variable } from "../program/program.js";
+import { accessesOf, childrenOf, ipuCount, isAction, tileLimit } from "../program/walk.js";
 import { opKey } from "./queries.js";
 import type { Details, StepProfile, TilesProfile, VariableProfile } from "./types.js";
 
@@ -133,6 +133,14 @@ function tilesProfile(
   };
 }
 
+/** The positions of `liveness`, but with a shared function's steps as each call is charged for them. */
+function writtenOut(sequence: Sequence, program: Program): Step[] {
+  return sequence.flatMap((step) => [
+    step,
+    ...writtenOut(step.kind === "call" ? calledBy(step, program) : childrenOf(step).flat(), program),
+  ]);
+}
+
 export function detailsOf(program: Program, report: Report, branches?: readonly BranchCount[]): Details {
   const rowOf = new Map(report.ops.map((op, row) => [opKey(op), row]));
   const rows = program.ops.map((op) => rowOf.get(opKey(op)));
@@ -144,7 +152,10 @@ export function detailsOf(program: Program, report: Report, branches?: readonly 
   return {
     groups: program.groups.map((group) => ({ ...group })),
     steps,
-    order: Int32Array.from(liveness(program).steps, (step) => indices.get(step) ?? -1),
+    order: Int32Array.from(
+      writtenOut(Object.values(program.entries).flat(), program),
+      (step) => indices.get(step) ?? -1,
+    ),
     timeline: timeline(program, branches).map(({ step, trips, groups, start, end }) =>
       trips === undefined ? { step: indices.get(step), groups, start, end } : { trips, groups, start, end },
     ),

@@ -116,8 +116,8 @@ describe("the commands", () => {
     const files = ["results", "exported"].flatMap((folder) =>
       readdirSync(at(folder), { recursive: true }).map((name) => join(folder, name)),
     );
-    expect(readdirSync(at("results"))).toHaveLength(1);
-    for (const file of files) expect(file).toMatch(/^[\w./-]+$/);
+    expect(readdirSync(at("results"))).toEqual(["__script__img src=x onerror=alert(1)_.npy"]);
+    for (const file of files) expect(file).not.toMatch(/[<>]/);
     const sources = files.filter((name) => /\.[ch]pp$|Makefile$/.test(name));
     expect(sources.length).toBeGreaterThan(2);
     for (const file of sources) expect(readFileSync(at(file), "utf8")).not.toContain("<img");

@@ -17,10 +17,12 @@ import {
 } from "tilewright";
 import { describe, expect, test } from "vitest";
 import { range, sum } from "../../src/base/shape.js";
+import { allocate } from "../../src/compiler/allocate.js";
+import { withSharedCode } from "../../src/compiler/share-code.js";
 import { liveBytes, tileMemory } from "../../src/estimate/memory.js";
 import { pack, unpack } from "../../src/profiler/packing.js";
-import { showBlock } from "../../src/profiler/queries.js";
-import { tiledOf } from "../../src/runtime/program.js";
+import { isLiveAt, showBlock } from "../../src/profiler/queries.js";
+import { tiledOf, wrapProgram } from "../../src/runtime/program.js";
 import { feedForward, HOSTILE } from "./support.js";
 
 function training() {
@@ -90,6 +92,20 @@ describe.each([
     const device = slices.filter(({ pid }) => pid > 1).flatMap(ends);
     expect(Math.max(...device) - Math.min(...device)).toBeCloseTo(found.seconds * 1e9, -1);
     expect(slices.filter(({ pid }) => pid === 1).map(({ name }) => name)).toContain("mapping to tiles");
+  });
+});
+
+test("where layers share their exchange code, each step still has its place in the liveness", async () => {
+  const model = new nn.Sequential(...range(4).flatMap(() => [new nn.Linear(256, 256), new nn.ReLU()]));
+  const graph = trace({ x: f32(96, 256) }, ({ x }) => ({ y: model.forward(x) }));
+  const schedule = withSharedCode(tiledOf(await compile(graph, { tiles: 128 })));
+  expect(schedule.functions).not.toEqual([]);
+  const { steps, order, variables } = profile(
+    wrapProgram({ ...schedule, allocation: allocate(schedule), remedies: [] }),
+  );
+  expect([...order].filter((step) => step >= 0)).toEqual(range(steps.length));
+  steps.forEach(({ reads, writes }, step) => {
+    for (const id of [...reads, ...writes]) expect(isLiveAt(variables[id], order.indexOf(step))).toBe(true);
   });
 });
 

@@ -93,8 +93,8 @@ export function memoryView(context: Context): View {
       live.reduce((total, item) => total + (variables[item.variable].role === role ? item.bytes : 0), 0);
     const [constants, state] = [lasting("constant"), lasting("state")];
     const labelAt = (position: number) =>
-      order[position] < 0
-        ? "loading or reading state"
+      (order[position] ?? -1) < 0
+        ? "a step outside the run"
         : [stepLabel(data, order[position]), " of ", opLabel(data, steps[order[position]].op)];
     bySteps.show({
       form: "stacked",
@@ -110,7 +110,7 @@ export function memoryView(context: Context): View {
       mark: positions.indexOf(at) + 0.5,
       describe: (i) => [`${showBytes(bytes[positions[i]])} live`, labelAt(positions[i])],
       pick: (i) =>
-        context.select(order[positions[i]] < 0 ? { op: undefined } : { step: order[positions[i]] }),
+        context.select((order[positions[i]] ?? -1) < 0 ? { op: undefined } : { step: order[positions[i]] }),
     });
     sizes = new Map(live.map((item) => [item.variable, item.bytes]));
     largest = live[0]?.bytes ?? 1;
