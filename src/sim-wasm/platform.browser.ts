@@ -35,9 +35,7 @@ export function fusingAllowed(): boolean {
 }
 
 /** A browser has it or does not. */
-export function withRelaxedSimd<T>(compile: () => Promise<T>): Promise<T> {
-  return compile();
-}
+export async function enableRelaxedSimd(): Promise<void> {}
 
 export async function readGenerated(name: "runtime.wasm" | "runtime-fused.wasm"): Promise<BufferSource> {
   // Spelt out, so that bundlers can find the files.

@@ -31,15 +31,9 @@ export function fusingAllowed(): boolean {
   return process.env.TILEWRIGHT_FMA !== "0";
 }
 
-/** Node 20 keeps relaxed SIMD behind a flag. A module remembers the features that it was compiled with. */
-export async function withRelaxedSimd<T>(compile: () => Promise<T>): Promise<T> {
-  const { setFlagsFromString } = await import("node:v8");
-  setFlagsFromString("--experimental-wasm-relaxed-simd");
-  try {
-    return compile();
-  } finally {
-    setFlagsFromString("--no-experimental-wasm-relaxed-simd");
-  }
+/** Node 20 keeps it behind a flag. That must stay set, since V8 reads it whenever it compiles a function. */
+export async function enableRelaxedSimd(): Promise<void> {
+  (await import("node:v8")).setFlagsFromString("--experimental-wasm-relaxed-simd");
 }
 
 export function readGenerated(name: string): Promise<BufferSource> {

@@ -1,5 +1,5 @@
 // Chooses between the two builds of the AssemblyScript runtime.
-import { fusingAllowed, readGenerated, withRelaxedSimd } from "./platform.js";
+import { enableRelaxedSimd, fusingAllowed, readGenerated } from "./platform.js";
 import type { Runtime } from "./threads/machine.js";
 
 let plain: WebAssembly.Module | undefined;
@@ -8,8 +8,9 @@ let fused: Promise<WebAssembly.Module | undefined> | undefined;
 /** Wasm lets a host round the product or not, and early versions of V8 took the operands in another order. */
 async function fusedRuntime(): Promise<WebAssembly.Module | undefined> {
   const bytes = await readGenerated("runtime-fused.wasm");
-  const compile = (): Promise<WebAssembly.Module> => WebAssembly.compile(bytes);
-  const module = await (WebAssembly.validate(bytes) ? compile() : withRelaxedSimd(compile));
+  if (!WebAssembly.validate(bytes)) await enableRelaxedSimd();
+  if (!WebAssembly.validate(bytes)) return undefined;
+  const module = await WebAssembly.compile(bytes);
   const memory = new WebAssembly.Memory({ initial: 1, maximum: 1, shared: true });
   const runtime = (await WebAssembly.instantiate(module, { env: { memory } })).exports as Runtime;
   const near = 1 + 2 ** -12;
@@ -19,7 +20,11 @@ async function fusedRuntime(): Promise<WebAssembly.Module | undefined> {
 /** Undefined where matmuls round each product before they add it. */
 export async function fusingRuntime(): Promise<WebAssembly.Module | undefined> {
   if (!fusingAllowed()) return undefined;
-  fused ??= fusedRuntime().catch(() => undefined);
+  // A file that could not be read is no reason for other bits: that fails, and may be tried again.
+  fused ??= fusedRuntime().catch((error) => {
+    fused = undefined;
+    throw error;
+  });
   return fused;
 }
 

@@ -1,4 +1,5 @@
 // Generated kernels against the interpreter of the loop IR, and the matmul kernel against its formula.
+import { existsSync, readFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { array } from "../../src/base/array.js";
 import { bytesOf, DTYPES } from "../../src/base/dtype.js";
@@ -124,6 +125,14 @@ test.each([1, 4, 22])("gather, scatter and scan with %i columns", async (columns
 test("sort", async () => {
   const input = [block("i32", numbers(48, 20)), block("i32", range(48))];
   await check(sortVertex(3, 16, input, [blank("i32", 48), blank("i32", 48)]));
+});
+
+const HAS_FMA = existsSync("/proc/cpuinfo") && /\bfma\b/.test(readFileSync("/proc/cpuinfo", "utf8"));
+
+test.runIf(HAS_FMA)("a processor's fused multiply-add is found", async () => {
+  vi.stubEnv("TILEWRIGHT_FMA", undefined);
+  onTestFinished(() => vi.unstubAllEnvs());
+  expect(await fusingRuntime()).toBeDefined();
 });
 
 test.each(["0", "1"])(

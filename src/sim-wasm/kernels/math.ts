@@ -54,9 +54,10 @@ export function tanh(s: Simd, x: Ref): Ref {
   return s.withSign(s.f("div", grown, s.f("add", grown, 2)), x);
 }
 
+/** The numerator makes what would be a subnormal quotient 0, since those are slow. */
 export function sigmoid(s: Simd, x: Ref): Ref {
-  const small = exp(s, s.v("or", x, SIGN));
-  return s.f("div", s.where(s.f("lt", x, 0), small, 1), s.f("add", small, 1));
+  const one = s.v("and", s.f("gt", x, -87.3), s.code.floats(1));
+  return s.f("div", one, s.f("add", exp(s, s.f("neg", x)), 1));
 }
 
 /** A positive x is 2^n · m, with m from √½ to √2. */
