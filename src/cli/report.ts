@@ -28,6 +28,13 @@ function showTotals(report: RunReport): string {
     ],
     ["tiles used", `${showCount(report.tilesUsed)} of ${showCount(options.tiles * ipus)}`],
   ];
+  if (ipus > 1)
+    rows.push(["IPUs busy", `${showShare(report.utilisation, 1)} of the time, ${options.execution}`]);
+  if (report.linkCycles || report.streamingCycles)
+    rows.push([
+      "off chip",
+      `${showCount(report.linkCycles)} cycles on links, ${showCount(report.streamingCycles)} on streaming memory`,
+    ]);
   if (measuredCycles !== undefined) rows.push(["measured", `${showCount(measuredCycles)} cycles`]);
   const times = wall.runMs.toSorted((a, b) => a - b);
   const median = times.length > 1 ? ` (median of ${times.length})` : "";

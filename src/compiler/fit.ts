@@ -143,11 +143,19 @@ function candidates(program: Program): Remedy[][] {
       advice: "recomputation: the option recompute: true",
       options: { recompute: true },
     }),
+    when(bytesIn("optimizer") > room / 8 && options.replicationFactor > 1 && !options.shardOptimizerState, {
+      advice: "a share of the optimiser's state on each replica: the option shardOptimizerState: true",
+      options: { shardOptimizerState: true },
+    }),
     when(load < 1, ...smallerBatches(graph, fullest(program) / target.tileBytes)),
     when(
       streams && bytesIn("parameter") + bytesIn("optimizer") > room / 4,
       ...(graph.training
-        ? [offChip("optimizerState"), offChip("weights", "optimizerState")]
+        ? [
+            offChip("optimizerState"),
+            offChip("weights", "optimizerState"),
+            offChip("weights", "optimizerState", "activations"),
+          ]
         : [offChip("weights")]),
     ),
     counts.slice(0, 3).map((ipus) => ({

@@ -129,7 +129,12 @@ function ipuReport(steps: readonly Counted[], program: Program, ipu: number, run
 
 function samplesPerRun({ graph, options, replicas }: Program): number {
   const microBatch = Object.values(graph.inputs).find(({ shape }) => shape.length)?.shape[0] ?? 1;
-  return microBatch * options.deviceIterations * options.gradientAccumulation * replicas;
+  return (
+    microBatch *
+    options.deviceIterations *
+    options.gradientAccumulation *
+    (replicas / options.inputGroups.size)
+  );
 }
 
 /** Without a run's `branches`, a `while` makes one trip and an `if` takes its dearer side. */

@@ -7,12 +7,6 @@ export function childrenOf(step: Step): Sequence[] {
   return step.kind === "if" ? [step.ifTrue, step.ifFalse] : [];
 }
 
-/** The same step, with each sequence directly inside it changed. */
-export function withChildren(step: Step, change: (steps: Sequence) => Sequence): Step {
-  if (step.kind === "repeat" || step.kind === "while") return { ...step, body: change(step.body) };
-  return step.kind === "if" ? { ...step, ifTrue: change(step.ifTrue), ifFalse: change(step.ifFalse) } : step;
-}
-
 /** The same step with other sequences inside it. */
 export function mapChildren(step: Step, change: (inner: Sequence) => Sequence): Step {
   if (step.kind === "repeat" || step.kind === "while") return { ...step, body: change(step.body) };

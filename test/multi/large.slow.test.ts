@@ -1,5 +1,5 @@
 // Models at full size.
-import { array, compile, estimate, f32, nn, simulate, trace } from "tilewright";
+import { array, compile, estimate, f32, nn, optim, simulate, trace, trainingGraph } from "tilewright";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { range } from "../../src/base/shape.js";
 import { numbersIn, runExample } from "../examples/run.js";
@@ -43,6 +43,17 @@ describe("1.5 GB of weights", () => {
     expect(estimate(program).memory.fits).toBe(true);
     expectClose((await runAndClose(simulate(program), { x })).y, expected, 1e-4);
   });
+});
+
+test("24 layers of 2048 with Adam are refused on one IPU, with a change that fits", async () => {
+  const model = new nn.Sequential(...range(24).map(() => new nn.Linear(2048, 2048)));
+  const loss = ({ x }) => ({ loss: model.forward(x).square().mean() });
+  const graph = trainingGraph(model, { x: f32(8, 2048) }, loss, { optimizer: optim.adam() });
+  const error = await simulate(await compile(graph)).catch((thrown) => thrown);
+  expect(error.code).toBe("out-of-memory");
+  expect(error.message).toMatch(/weights and state[\s\S]*offChip/);
+  const [ipus] = numbersIn(error.message, /--ipus (\d+)/g);
+  expect(estimate(await compile(graph, { ipus })).memory.fits).toBe(true);
 });
 
 describe("the BERT example", () => {

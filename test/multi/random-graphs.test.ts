@@ -33,7 +33,8 @@ function repeated({ dtype, shape, data }) {
 
 const numbersIn = (value) => [...(value.dtype === "f16" ? value.toFloat32() : value.data)];
 
-test.each(range(Number(process.env.RANDOM_GRAPHS ?? 10), 1))("seed %i", async (seed) => {
+// In graph 36 a state is changed long after it is read, and graph 81 reshapes an empty tensor.
+test.each([...range(Number(process.env.RANDOM_GRAPHS ?? 10), 1), 36, 81])("seed %i", async (seed) => {
   const { graph, inputs } = randomGraph(seed, { steps: 10 });
   const reference = await Reference.open(graph);
   const expected = [];

@@ -5,7 +5,7 @@
 import { bytesOf } from "../../base/dtype.js";
 import { range } from "../../base/shape.js";
 import type { Schedule, Sequence, Step, TileGroup, Variable } from "../../program/program.js";
-import { allSteps, withChildren } from "../../program/walk.js";
+import { allSteps, mapChildren } from "../../program/walk.js";
 import { deepAccesses } from "../lower/steps.js";
 
 type StreamStep = Extract<Step, { kind: "stream" }>;
@@ -43,7 +43,7 @@ class Overlapping {
       const streams = body.filter((each, at): each is StreamStep => this.mayMove(each, at, body));
       return streams.length
         ? this.overlapped(step.count, body, streams)
-        : [withChildren({ ...step, body }, (inner) => this.rewrite(inner))];
+        : [mapChildren({ ...step, body }, (inner) => this.rewrite(inner))];
     });
   }
 

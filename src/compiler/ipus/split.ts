@@ -72,8 +72,7 @@ class Search {
     ];
   }
 
-  best(room: readonly number[]): number[] {
-    const cuts = this.candidates();
+  best(cuts: readonly number[], room: readonly number[]): number[] {
     let reached: ({ bounds: number[]; score: Score } | undefined)[] = [{ bounds: [0], score: [0, 0] }];
     for (const stage of range(this.stages)) {
       const before = reached;
@@ -90,15 +89,15 @@ class Search {
     }
     return reached.at(-1)?.bounds as number[];
   }
+}
 
-  private candidates(): number[] {
-    const { crossing } = this;
-    const stretch = Math.ceil(crossing.length / Math.max(MOST_CUTS, this.stages));
-    const inner = range(Math.ceil((crossing.length - 1) / stretch)).map((i) =>
-      range(stretch, 1 + i * stretch).reduce((a, b) => (crossing[b] < crossing[a] ? b : a)),
-    );
-    return [0, ...inner, crossing.length];
-  }
+/** The places at which a stage may start or end. */
+function candidatesIn(crossing: Float64Array, ipus: number): number[] {
+  const stretch = Math.ceil(crossing.length / Math.max(MOST_CUTS, ipus));
+  const inner = range(Math.ceil((crossing.length - 1) / stretch)).map((i) =>
+    range(stretch, 1 + i * stretch).reduce((a, b) => (crossing[b] < crossing[a] ? b : a)),
+  );
+  return [0, ...inner.filter((place) => crossing[place] < Infinity), crossing.length];
 }
 
 function outcomeOf(program: Program): { score: Score; spare: number[] } {
@@ -121,7 +120,8 @@ export async function splitAutomatically(
 ): Promise<Program> {
   const unrolled = new Unrolled(body, options.execution === "sharded" && !graph.training);
   const places = new Places(unrolled.body, unrolled.trips, graph, options);
-  const stages = Math.min(options.ipus, places.count);
+  const cuts = candidatesIn(places.workload().crossing, options.ipus);
+  const stages = Math.min(options.ipus, cuts.length - 1);
   const inFlight = options.recompute ? "recomputing" : "stashing";
   const searchOf = (planned?: Program): Search =>
     new Search(
@@ -130,7 +130,7 @@ export async function splitAutomatically(
       graph.training && options.execution === "pipelined" ? inFlight : "none",
     );
   let room = range(stages).map(() => FIRST_ROOM * options.tiles * targetNamed(options.target).tileBytes);
-  let bounds = searchOf().best(room);
+  let bounds = searchOf().best(cuts, room);
   let best: { program: Program; score: Score } | undefined;
   for (const tried = new Set<string>(); tried.size < MOST_PLANS && !tried.has(`${bounds}`); ) {
     tried.add(`${bounds}`);
@@ -144,7 +144,7 @@ export async function splitAutomatically(
     if (sum(spare) < 0) break;
     const search = searchOf(program);
     room = room.map((_, stage) => search.bytes(stage, last[stage], last[stage + 1]) + spare[stage]);
-    bounds = search.best(room);
+    bounds = search.best(cuts, room);
     if (!score[0] && search.worst(bounds, room)[1] > (1 - LEAST_GAIN) * search.worst(last, room)[1]) break;
   }
   return best?.program as Program;

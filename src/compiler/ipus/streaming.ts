@@ -4,7 +4,7 @@ import { bytesOf } from "../../base/dtype.js";
 import { sum } from "../../base/shape.js";
 import { touchesOf } from "../../program/liveness.js";
 import type { OpId, RemoteBuffer, Schedule, Sequence, Step, VariableId } from "../../program/program.js";
-import { childrenOf, withChildren } from "../../program/walk.js";
+import { childrenOf, mapChildren } from "../../program/walk.js";
 import { ACCUMULATOR } from "../passes/batching.js";
 
 /** A smaller block takes no more room on its tile than the code that would move it. */
@@ -98,7 +98,7 @@ class Streaming {
       }
     return steps.flatMap((step, at) => [
       ...before[at],
-      withChildren(step, (body) => this.rewrite(body, this.lengthOf(step))),
+      mapChildren(step, (body) => this.rewrite(body, this.lengthOf(step))),
       ...after[at],
     ]);
   }

@@ -22,7 +22,7 @@ export interface Workload {
   /** Cycles in a run, and the part of them that recomputation would repeat. */
   readonly cycles: Float64Array;
   readonly repeated: Float64Array;
-  /** What a cut just before the place would spend on links in a run. */
+  /** What a cut just before the place would spend on links in a run. Infinite where there can be none. */
   readonly crossing: Float64Array;
   /** Bytes that stay for good, and bytes that wait for the backward pass of one micro batch. */
   readonly lasting: Float64Array;
@@ -30,7 +30,7 @@ export interface Workload {
 }
 
 export class Places {
-  readonly count: number;
+  private readonly count: number;
   readonly of: ReadonlyMap<Node, number>;
   private readonly roles: Roles;
   private readonly target: Target;
@@ -133,6 +133,11 @@ export class Places {
         changes[Math.max(...places) + 1] -= cycles;
       }
     for (let place = 1; place < this.count; place++) changes[place] += changes[place - 1];
+    // In a pipeline, the next micro batch would read a state before a later stage had changed it.
+    for (const node of this.options.execution === "pipelined" ? roles.assignments.values() : []) {
+      const [read, changed] = [node, ...roles.operandsOf(node)].map((each) => this.of.get(each) as number);
+      if (!roles.late.has(node)) changes.fill(Infinity, read + 1, changed + 1);
+    }
     return changes.subarray(0, this.count);
   }
 }

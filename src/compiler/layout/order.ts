@@ -53,6 +53,7 @@ export interface AxisGroup {
 }
 
 export function reshapeGroups(from: Shape, to: Shape): AxisGroup[] {
+  if (from.includes(0)) return [];
   const [olds, news] = [from, to].map((shape) => range(shape.length).filter((axis) => shape[axis] > 1));
   const groups: AxisGroup[] = [];
   for (let i = 0, j = 0; i < olds.length; ) {
