@@ -116,7 +116,7 @@ export function summaryView(context: Context): View {
   const opCycles = ops.reduce((total, op) => total + op.cycles, 0);
   const table = new Table<number>(
     [
-      { label: "Op", style: "wide", show: (op) => opLabel(data, op) },
+      { label: "Op", style: "wide wider", show: (op) => opLabel(data, op) },
       { label: "Cycles", style: "number", show: (op) => showCount(ops[op].cycles) },
       { label: "Share", style: "number", show: (op) => showShare(ops[op].cycles, opCycles) },
       { label: "", style: "chart", show: (op) => cyclesBar(ops[op].breakdown, ops[top[0]].cycles) },
