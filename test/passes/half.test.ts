@@ -16,23 +16,15 @@ import {
   rand,
   trace,
   trainingGraph,
-  where,
   zeros,
 } from "../../src/index.js";
 import { tiledOf } from "../../src/runtime/program.js";
 import { expectClose } from "../support/close.js";
 import { randomGraph } from "../support/random-graph.js";
-import { interpret } from "../support/reference.js";
-import { describeStandIn, onStandIn } from "../support/stand-in.js";
+import { attention, expectNearF32 } from "./cases.js";
 import { compiled, numbers, run, wave } from "./support.js";
 
 const half = { half: true };
-
-/** Against the reference interpreter's f32. */
-async function expectNearF32(graph, inputs, tolerance, how = {}) {
-  const [got, wanted] = [await run(graph, inputs, half, how), await interpret(graph, inputs)];
-  for (const name of Object.keys(wanted)) expectClose(got[name], wanted[name], tolerance, name);
-}
 
 function productTypes(program) {
   return [...new Set(tiledOf(program).ops.flatMap(({ product }) => product?.input ?? []))];
@@ -56,27 +48,6 @@ const cnn = () =>
     new nn.Flatten(),
     new nn.Linear(128, 5),
   );
-
-function attention() {
-  const row = (blocked, value) =>
-    array(
-      Array.from({ length: 4 }, (_, i) => (i === blocked ? value : 0)),
-      [4],
-    );
-  const graph = trace({ q: f32(4, 8), mask: f32(4), keep: bool(4) }, ({ q, mask, keep }) => {
-    const scores = q.matmul(q.transpose(0, 1));
-    const least = keep.cast("f32").neg().add(1).mul(-3.4028234e38);
-    return {
-      input: scores.add(mask).softmax(-1),
-      constant: scores.add(constant(row(0, -Infinity))).softmax(-1),
-      filled: where(keep, scores, -Infinity).softmax(-1),
-      summed: scores.add(least.add(constant(row(1, -3.4028234e38)))).softmax(-1),
-      added: scores.add(least).add(mask).add(mask).softmax(-1),
-      layer: F.scaledDotProductAttention(q, q, q, { attnMask: mask, isCausal: true }),
-    };
-  });
-  return [graph, { q: wave([4, 8]), mask: row(0, -Infinity), keep: array([1, 0, 1, 1], [4], "bool") }];
-}
 
 describe("half", () => {
   it("multiplies in f16, and rests frozen weights in f16 alone, folded in f32 first", async () => {
@@ -180,12 +151,4 @@ describe("half", () => {
   it("compiles random graphs to sound programs", async () => {
     for (let seed = 0; seed < 25; seed++) await compiled(randomGraph(seed, { steps: 12 }).graph, half);
   });
-});
-
-describeStandIn("half on the stand-in", () => {
-  it(
-    "converts on the host, and keeps masks finite",
-    () => expectNearF32(...attention(), 3e-3, { open: onStandIn }),
-    120_000,
-  );
 });

@@ -10,40 +10,24 @@ import {
   grad,
   hostCall,
   i32,
-  named,
   nn,
   optim,
   trace,
   trainingGraph,
   where,
 } from "../../src/index.js";
-import { describeStandIn, onStandIn } from "../support/stand-in.js";
+import {
+  COUNT,
+  chain,
+  expectFirstOpNamed,
+  fault,
+  rounding,
+  stochastic,
+  traps,
+  ULP,
+  vector,
+} from "./cases.js";
 import { compiled, inSimulator, mean, numbers, run, wave } from "./support.js";
-
-const traps = { floatingPointTraps: true };
-const vector = (values, dtype) => array(values, [values.length], dtype);
-const fault = (pattern) => ({ code: "fault", message: expect.stringMatching(pattern) });
-
-const chain = () =>
-  trace({ x: f32(2) }, ({ x }) => {
-    const root = named("first", () => x.sqrt());
-    const power = named("second", () => root.exp());
-    return { y: named("third", () => power.sub(power).add(1).div(root)) };
-  });
-
-async function expectFirstOpNamed(open) {
-  const engine = await open(await compiled(chain(), traps));
-  const attempt = (...values) => engine.run({ x: vector(values) });
-  await expect(attempt(1, -1)).rejects.toMatchObject(
-    fault(/sqrt made a NaN \(in first at options.test.ts:\d+\)/),
-  );
-  await expect(attempt(1, 1e6)).rejects.toMatchObject(fault(/exp overflowed.*in second/));
-  await expect(attempt(1, 0)).rejects.toMatchObject(fault(/div overflowed or divided by zero/));
-  const outputs = await attempt(4, 16);
-  expect(Object.keys(outputs)).toEqual(["y"]);
-  expect(numbers(outputs.y)).toEqual([0.5, 0.25]);
-  await engine.close();
-}
 
 describe("floating-point traps", () => {
   it("name the first op to overflow or make a NaN", () => expectFirstOpNamed(inSimulator));
@@ -108,20 +92,6 @@ describe("floating-point traps", () => {
     },
   );
 });
-
-const stochastic = { stochasticRounding: true };
-const COUNT = 4096;
-const ULP = 2 ** -10;
-
-function rounding() {
-  const graph = trace({ x: f32(4, COUNT), h: f16(COUNT) }, ({ x, h }) => ({
-    cast: x.cast("f16"),
-    sum: h.add(ULP / 4).relu(),
-    looped: forLoop(40, [h], ([total]) => [total.add(ULP / 8)])[0],
-  }));
-  const x = [1 + 0.3 * ULP, -2 - 1.8 * ULP, 2 ** -26, 2047].flatMap((value) => Array(COUNT).fill(value));
-  return [graph, { x: array(x, [4, COUNT]), h: vector(Array(COUNT).fill(1), "f16") }];
-}
 
 describe("stochastic rounding", () => {
   it("picks a neighbour without bias, afresh in each trip of a loop", async () => {
@@ -201,20 +171,4 @@ describe("synthetic data", () => {
     expect(cycles.hostIo).toBe(0);
     expect(ops.find(({ kind }) => kind === "matmul")).toBeDefined();
   });
-});
-
-describeStandIn("the options on the stand-in", () => {
-  it("traps name the first op", () => expectFirstOpNamed(onStandIn), 120_000);
-
-  it("stochastic rounding gives the simulator's bits", async () => {
-    expect(await run(...rounding(), stochastic, { open: onStandIn })).toEqual(
-      await run(...rounding(), stochastic),
-    );
-  }, 120_000);
-
-  it("synthetic data needs no inputs", async () => {
-    await expect(
-      run(chain(), {}, { ...traps, syntheticData: true, deviceIterations: 8 }, { open: onStandIn }),
-    ).rejects.toMatchObject(fault(/sqrt made a NaN/));
-  }, 120_000);
 });

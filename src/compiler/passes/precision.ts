@@ -161,7 +161,7 @@ class Planner {
       case "dot":
       case "conv": {
         // An outer product is elementwise work, such as positions times frequencies.
-        const stays = joined.kind <= Kind.weight || exact || macsOf(node, body) === size;
+        const stays = joined.kind === Kind.constant || exact || macsOf(node, body) === size;
         return stays ? joined : NARROW;
       }
       case "gather":
