@@ -3,7 +3,16 @@ import { array, HostArray } from "../base/array.js";
 import { DTYPES, type DType } from "../base/dtype.js";
 import type { Combiner, ScalarOp } from "../base/scalar-ops.js";
 import { type Shape, sameShape } from "../base/shape.js";
-import type { AxisPair, Hints, Op, PlanOptions, ReplicaGroups, ValueId, Window } from "../graph/graph.js";
+import type {
+  AxisPair,
+  Hints,
+  IndexRange,
+  Op,
+  PlanOptions,
+  ReplicaGroups,
+  ValueId,
+  Window,
+} from "../graph/graph.js";
 import type { SourceKind } from "../graph/infer.js";
 import { currentScope, op, refuse } from "./scope.js";
 import { currentFrame, describe, type Frame, Value } from "./value.js";
@@ -97,6 +106,11 @@ export function windows(x: Value, size: Shape, { strides, dilation }: Window): V
 
 export function gatherRows(table: Value, indices: Value, batchRank = 0): Value {
   return emit1({ kind: "gather", batchRank }, [table, indices]);
+}
+
+/** Says what values indices may have, so that a run can refuse others. */
+export function bounded(indices: Value, range: IndexRange): Value {
+  return emit1({ kind: "mark", mark: "indices", range }, [indices]);
 }
 
 /** Rows that are known while tracing. One of -1 is zeros. */

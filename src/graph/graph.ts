@@ -41,6 +41,12 @@ export interface Window {
   readonly dilation: readonly number[];
 }
 
+/** From 0 up to `count`, and `ignored`. */
+export interface IndexRange {
+  readonly count: number;
+  readonly ignored?: number;
+}
+
 export type Op =
   // Sources and sinks. They stand only in a graph's main body.
   | { readonly kind: "input"; readonly name: string }
@@ -115,9 +121,14 @@ export type Op =
   | { readonly kind: "reverse"; readonly axes: readonly number[] }
   /**
    * Identities. "stopGradient" ends a gradient; "checkpoint" is kept when its neighbours are
-   * recomputed; "barrier" is never optimised away, merged with its twin or fused across.
+   * recomputed; "barrier" is never optimised away, merged with its twin or fused across. "indices" has
+   * the `range` that its operand must lie in, which a run checks if it can compute them from its inputs.
    */
-  | { readonly kind: "mark"; readonly mark: "stopGradient" | "checkpoint" | "barrier" }
+  | {
+      readonly kind: "mark";
+      readonly mark: "stopGradient" | "checkpoint" | "barrier" | "indices";
+      readonly range?: IndexRange;
+    }
   | { readonly kind: "mapTo"; readonly mapping: Mapping }
   /** Calls of one body object share its code. */
   | { readonly kind: "call"; readonly body: Body }

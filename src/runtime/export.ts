@@ -57,7 +57,7 @@ async function record(
       runs.push({ inputs, outputs: await engine.run(inputs, { signal: options.signal }) });
     return runs;
   } catch (error) {
-    if (error instanceof TilewrightError && error.code === "fault") {
+    if (error instanceof TilewrightError && ["fault", "bad-input"].includes(error.code)) {
       error.message +=
         "\nThis was in the run that records outputs for `make check`. Give it other inputs with `sample` (--input), " +
         "or skip it with `record: false` (--no-record).";

@@ -14,6 +14,7 @@ import {
 } from "../base/shape.js";
 import type { CompileOptions } from "../program/options.js";
 import type { Schedule } from "../program/program.js";
+import { checkIndices } from "./indices.js";
 
 type Batched = Pick<Schedule, "graph" | "options">;
 
@@ -104,5 +105,7 @@ export function checkInputs(program: Batched, given: unknown): Map<string, HostA
       );
     }
   }
+  if (!program.options.syntheticData)
+    checkIndices(program.graph, arrays, microBatchesPerRun(program.options));
   return arrays;
 }

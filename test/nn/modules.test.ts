@@ -118,7 +118,7 @@ test.each([
   expect(() => trace({ x: f32(2, 3, 4) }, ({ x }) => ({ y: fn(x) }))).toThrow(message);
 });
 
-test("a label out of range makes the loss NaN", async () => {
+test("on the device, a label out of range makes the loss NaN", async () => {
   const inputs = { x: wavy([3, 2]), label: array([1, 2, -1], [3], "i32") };
   const { y } = await interpret(
     trace(inputs, ({ x, label }) => ({ y: nn.crossEntropy(x, label, { reduction: "none" }) })),

@@ -39,8 +39,14 @@ function inlineSingleCalls(body: Body): Body {
   const counts = callCounts(body);
   if (![...counts.values()].includes(1)) return body;
   const rewritten = new Map<Body, Body>();
-  const single = (inner: Body): boolean => [...rewritten].some(([old, now]) => now === inner && counts.get(old) === 1);
-  return rewriteBody(body, ({ op, hints }, inputs, into) => (op.kind === "call" && single(op.body) ? inline(into, op.body, inputs, hints) : undefined), rewritten);
+  const single = (inner: Body): boolean =>
+    [...rewritten].some(([old, now]) => now === inner && counts.get(old) === 1);
+  return rewriteBody(
+    body,
+    ({ op, hints }, inputs, into) =>
+      op.kind === "call" && single(op.body) ? inline(into, op.body, inputs, hints) : undefined,
+    rewritten,
+  );
 }
 
 /** What a node comes to without a new node of its own, if anything. */
@@ -51,7 +57,7 @@ function shortcut(node: Node, inputs: readonly ValueId[], into: BodyBuilder): re
   const producer = into.producer(x);
   switch (op.kind) {
     case "mark":
-      return op.mark === "stopGradient" ? inputs : undefined;
+      return op.mark === "stopGradient" || op.mark === "indices" ? inputs : undefined;
     case "map":
       return op.to === type.dtype ? inputs : undefined;
     case "reduce":

@@ -18,7 +18,7 @@ import {
   where,
 } from "../ops/index.js";
 import { tensorOp } from "../ops/operands.js";
-import { convert, iota } from "../primitives.js";
+import { bounded, convert, iota } from "../primitives.js";
 import { refuse } from "../scope.js";
 import { checkValue, type Value } from "../value.js";
 import {
@@ -65,11 +65,14 @@ function likelihoodLoss(logProbs: Value, target: Value, options: CrossEntropyOpt
     labelSmoothing ? add(mul(own, 1 - labelSmoothing), mul(sum(costs, axis), labelSmoothing / classes)) : own;
   if (isFloat(target.dtype)) return reduced(smoothed(sum(mul(costs, wide(target)), axis)), reduction);
 
-  const labels = integers(target, logProbs.shape.toSpliced(axis, 1), "the labels");
+  const labels = bounded(integers(target, logProbs.shape.toSpliced(axis, 1), "the labels"), {
+    count: classes,
+    ignored: ignoreIndex,
+  });
   const isLabel = eq(unsqueeze(labels, axis), spread(iota([classes], 0)));
   const picked = (x: Value): Value => sum(where(isLabel, x, 0), axis);
   const counts = ne(labels, ignoreIndex);
-  // A device cannot throw, and a wrong label must not pass for a perfect answer.
+  // The host cannot check labels that the device computes, and a wrong one must not pass for a perfect answer.
   const checked = where(logicalAnd(ge(labels, 0), lt(labels, classes)), smoothed(picked(costs)), Number.NaN);
   const losses = where(counts, checked, 0);
   if (reduction !== "mean") return reduced(losses, reduction);
@@ -78,7 +81,7 @@ function likelihoodLoss(logProbs: Value, target: Value, options: CrossEntropyOpt
   return where(eq(total, 0), Number.NaN, div(sum(losses), where(eq(total, 0), 1, total)));
 }
 
-/** Log-probabilities [batch, classes, ...] and labels [batch, ...]. A label out of range makes the loss NaN. */
+/** Log-probabilities [batch, classes, ...] and labels [batch, ...]. */
 export const nllLoss = tensorOp("nllLoss", (logProbs, target: Value, options: NllOptions = {}) => {
   const labels = integers(target, logProbs.shape.toSpliced(classAxis(logProbs), 1), "the labels");
   return convert(likelihoodLoss(logProbs, labels, given(options, NLL_OPTIONS)), logProbs.dtype);

@@ -38,7 +38,7 @@ const STORED_OPS: { readonly [K in OpKind]: Record<Exclude<keyof OpOf<K>, "kind"
   pad: { before: "json", after: "json", between: "json", value: "json" },
   broadcast: { shape: "json" },
   reverse: { axes: "json" },
-  mark: { mark: "json" },
+  mark: { mark: "json", range: "json" },
   mapTo: { mapping: "json" },
   call: { body: "body" },
   loop: { body: "body", trips: "json" },

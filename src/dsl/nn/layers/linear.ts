@@ -2,6 +2,7 @@ import { aBoolean, aWholeNumber } from "../../../base/checks.js";
 import type { DType, FloatType } from "../../../base/dtype.js";
 import type { Shape } from "../../../base/shape.js";
 import { detach, eq, indexSelect, linear, unsqueeze, where } from "../../ops/index.js";
+import { bounded } from "../../primitives.js";
 import type { Tensor } from "../../tensor.js";
 import type { Then } from "../../types/shapes.js";
 import type { Shaped, Size, Sizes, Valid } from "../../types/sizes.js";
@@ -75,10 +76,10 @@ export class Embedding<
     this.paddingIdx = row;
   }
 
-  /** An index out of range gives zeros; checked mode reports it. */
+  /** A run refuses an index out of range. One that only the device can compute gives zeros. */
   forward<S extends Shape, K>(indices: Tensor<DType, S>): Shaped<D, Then<Sizes<S, K>, [Size<Width, K>]>> {
     return traced("embedding", indices, (ids) => {
-      const rows = indexSelect(this.weight, 0, ids);
+      const rows = indexSelect(this.weight, 0, bounded(ids, { count: this.weight.shape[0] }));
       return this.paddingIdx === undefined
         ? rows
         : where(unsqueeze(eq(ids, this.paddingIdx), -1), detach(rows), rows);
