@@ -3,13 +3,22 @@ import { badInput } from "./errors.js";
 import { floatToHalf, halfToFloat } from "./half.js";
 import { product, type Shape, showShape, showType, type TensorType } from "./shape.js";
 
+/** tsc cannot call `reduce` on a union of typed arrays, unless all of them share a signature. */
+interface Reducible {
+  reduce(fn: (total: number, value: number, index: number) => number, initial?: number): number;
+}
+
 /** A row-major array on the host. */
 export class HostArray<D extends DType = DType, S extends Shape = Shape> implements TensorType<D, S> {
+  readonly data: Storage[D] & Reducible;
+
   constructor(
     readonly dtype: D,
     readonly shape: S,
-    readonly data: Storage[D],
-  ) {}
+    data: Storage[D],
+  ) {
+    this.data = data as Storage[D] & Reducible;
+  }
 
   /** The values as f32. For an f32 array this is `data` itself. */
   toFloat32(): Float32Array {

@@ -11,6 +11,7 @@ import {
   COMPILE_FIELDS,
   checkCombination,
   checkOptions,
+  type Given,
   TASK_FIELDS,
 } from "./options.js";
 import { type Program, wrapProgram } from "./program.js";
@@ -23,13 +24,13 @@ export function isGraph(value: unknown): value is Graph {
 /** Tiles a graph across the IPU. A program that does not fit is still returned, so that it can be estimated. */
 export async function compile<Input extends string, Output extends string>(
   graph: Graph<Input, Output>,
-  options: CompileOptions & CacheOptions & TaskOptions = {},
+  options: Given<CompileOptions> & CacheOptions & TaskOptions = {},
 ): Promise<Program<Input, Output>> {
   if (!isGraph(graph))
     throw badInput(`compile: expected a graph from trace() or importOnnx(), but got ${showValue(graph)}`);
   checkOptions(options, COMPILE_FIELDS, CACHE_FIELDS, TASK_FIELDS);
   // A copy, so that the program does not change when the caller's object does.
-  const wanted: CompileOptions = JSON.parse(JSON.stringify(pick(options, COMPILE_FIELDS)));
+  const wanted: CompileOptions = JSON.parse(JSON.stringify(pick(options as CompileOptions, COMPILE_FIELDS)));
   checkCombination(graph, wanted);
   throwIfCancelled(options.signal);
 

@@ -16,6 +16,7 @@ import {
   checkOptions,
   ENGINE_FIELDS,
   type EngineOptions,
+  type Given,
   TASK_FIELDS,
 } from "./options.js";
 import { ProgressBar } from "./progress-bar.js";
@@ -42,8 +43,9 @@ const TRAINING_FIELDS: Fields<Omit<TrainingOptions, "seed">> = {
 
 async function open<I extends string, O extends string>(
   graph: Graph<I, O>,
-  options: ModelOptions,
+  checked: Given<ModelOptions>,
 ): Promise<Engine<I, O>> {
+  const options = checked as ModelOptions;
   const bar = options.verbose ? new ProgressBar() : undefined;
   const onProgress = (progress: Progress): void => {
     bar?.update(progress.phase, progress.done, progress.total);
@@ -69,7 +71,7 @@ export async function inferenceModel<I extends InputTypes, O extends Readonly<Re
   model: Module,
   inputs: I,
   fn: (inputs: TensorsOf<I>) => O,
-  options: ModelOptions = {},
+  options: Given<ModelOptions> = {},
 ): Promise<Engine<keyof I & string, keyof O & string>> {
   checkOptions(options, MODEL_FIELDS);
   return open(inferenceGraph(model, inputs, fn, { seed: options.seed }), options);
@@ -83,7 +85,7 @@ export async function trainingModel<
   model: Module,
   inputs: I,
   fn: (inputs: TensorsOf<I>) => O,
-  options: ModelOptions & TrainingOptions = {},
+  options: Given<ModelOptions> & TrainingOptions = {},
 ): Promise<Engine<keyof I & string, keyof O & string>> {
   checkOptions(options, MODEL_FIELDS, TRAINING_FIELDS);
   const { optimizer, gradientReduction, seed } = options;

@@ -20,6 +20,18 @@ import { TARGETS, targetNamed } from "../program/target.js";
 
 export const DEVICES = ["sim", "ipu", "ipu-model"] as const;
 
+/**
+ * Options as a call takes them. tsc types `"bow"` in a variable's object as `string`, so any string
+ * passes for a choice, and is checked when the call runs.
+ */
+export type Given<T> = T extends string
+  ? T | (string & {})
+  : T extends AbortSignal | ((...args: never) => unknown)
+    ? T
+    : T extends object
+      ? { [K in keyof T]: Given<T[K]> }
+      : T;
+
 export interface EngineOptions {
   /** The simulator (the default), an IPU, or the Poplar SDK's IPUModel. */
   readonly device?: (typeof DEVICES)[number];

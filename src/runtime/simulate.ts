@@ -6,7 +6,7 @@ import { assertFits } from "../estimate/fit.js";
 import type { Device } from "../program/device.js";
 import type { Program as TiledProgram } from "../program/program.js";
 import { DeviceEngine, type Engine } from "./engine.js";
-import { checkOptions, ENGINE_FIELDS, type EngineOptions, TASK_FIELDS } from "./options.js";
+import { checkOptions, ENGINE_FIELDS, type EngineOptions, type Given, TASK_FIELDS } from "./options.js";
 import { compilePhasesOf, type Program, tiledOf, wrapProgram } from "./program.js";
 import { withOwnRandomState } from "./random-state.js";
 import { type OpenDevice, Session } from "./session.js";
@@ -26,10 +26,10 @@ async function openDevice(program: TiledProgram, options: EngineOptions, task: T
 /** Puts a program on the simulator or, with `device`, on an IPU. */
 export async function simulate<Input extends string, Output extends string>(
   program: Program<Input, Output>,
-  options: EngineOptions & TaskOptions = {},
+  options: Given<EngineOptions> & TaskOptions = {},
 ): Promise<Engine<Input, Output>> {
   checkOptions(options, ENGINE_FIELDS, TASK_FIELDS);
-  const engineOptions = pick(options, ENGINE_FIELDS);
+  const engineOptions = pick(options as EngineOptions, ENGINE_FIELDS);
   const open = (task: TaskOptions): Promise<Device> => openDevice(tiledOf(program), engineOptions, task);
   return openEngine(program, open, options);
 }

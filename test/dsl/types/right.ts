@@ -3,6 +3,7 @@ import {
   arange,
   array,
   cat,
+  compile,
   cond,
   constant,
   customGradient,
@@ -18,6 +19,7 @@ import {
   nn,
   randn,
   type Shape,
+  simulate,
   stack,
   type Tensor,
   trace,
@@ -254,4 +256,13 @@ export function bothGeneric<B extends number, C extends number>(
   y: F<[C, 4]>,
 ): Tensor {
   return (flag ? x : y).sum(0).add(nn.parameter(f32(4), 0));
+}
+
+export async function optionsInAVariable(): Promise<number> {
+  const options = { target: "bow", outputMode: "all", ops: { y: { mapping: "linear" } } };
+  const engineOptions = { device: "sim" };
+  const graph = trace({ x: f32(2) }, ({ x }) => ({ y: x }));
+  const engine = await simulate(await compile(graph, options), engineOptions);
+  const { y } = await engine.run({ x: array([1, 2], [2]) });
+  return y.data.reduce((total, value) => total + value, 0);
 }
