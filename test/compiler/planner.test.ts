@@ -1,6 +1,20 @@
 import { describe, expect, test } from "vitest";
 import { range } from "../../src/base/shape.js";
-import { compile, estimate, f16, f32, trace } from "../../src/index.js";
+import { compileGraph } from "../../src/compiler/compile.js";
+import {
+  array,
+  compile,
+  estimate,
+  f16,
+  f32,
+  nn,
+  optim,
+  simulate,
+  trace,
+  trainingGraph,
+} from "../../src/index.js";
+import { expectClose } from "../support/close.js";
+import { Reference } from "../support/reference.js";
 
 const onDevice = ({ cycles }) => cycles.total - cycles.hostIo;
 
@@ -49,4 +63,37 @@ describe("the planner's choice is within 5% of the best forced split", () => {
       1.05,
     );
   });
+});
+
+test("the three products of a trained layer leave its weights where they are", async () => {
+  const layer = new nn.Linear(128, 128, { bias: false });
+  const before = new nn.Linear(16, 128, { bias: false });
+  const model = new nn.Sequential(before, layer);
+  const x = array(
+    range(8 * 16).map((i) => (i % 3) - 1),
+    [8, 16],
+  );
+  const weights = (rows, columns) =>
+    array(
+      range(rows * columns).map((i) => ((i * 7) % 5) - 2),
+      [rows, columns],
+    );
+  await model.loadStateDict({ "0.weight": weights(128, 16), "1.weight": weights(128, 128) });
+  const graph = trainingGraph(model, { x }, ({ x }) => ({ loss: model.forward(x).square().mean() }), {
+    optimizer: optim.sgd({ lr: 1e-4 }),
+  });
+  const { entries, variables } = await compileGraph(graph, { tiles: 16 });
+  const exchanged = entries.run.flatMap(({ transfers = [] }) => transfers.map(({ from }) => variables[from]));
+  expect(exchanged.length).toBeGreaterThan(2);
+  expect(
+    exchanged
+      .filter(({ cut }) => cut.shape.filter((size) => size === 128).length === 2)
+      .map(({ name }) => name),
+  ).toEqual([]);
+  const [engine, reference] = [
+    await simulate(await compile(graph, { tiles: 16 }), { checked: true }),
+    await Reference.open(graph),
+  ];
+  for (const _ of range(3)) expectClose((await engine.run({ x })).loss, (await reference.run({ x })).loss);
+  await engine.close();
 });

@@ -1,4 +1,5 @@
 // Walks a body, unit by unit, and emits its steps.
+
 import type { Progress } from "../../base/progress.js";
 import { identityOf } from "../../base/scalar-ops.js";
 import { product } from "../../base/shape.js";
@@ -6,9 +7,11 @@ import { type Body, isOp, type State, type ValueId } from "../../graph/graph.js"
 import type { Step } from "../../program/program.js";
 import { Machine } from "../ipus/machine.js";
 import { nodesIn } from "../ipus/placement.js";
+import { type Layout, renameLayout } from "../layout/layout.js";
 import { fuse, type Unit } from "../passes/fuse.js";
-import { innerAxes } from "../passes/inner-axes.js";
+import { type Destination, destinations, innerAxes } from "../passes/inner-axes.js";
 import { Control } from "./control.js";
+import type { Wishes } from "./dot.js";
 import type { Emitter, Site } from "./emitter.js";
 import { commit, slotFor } from "./homes.js";
 import { lowerState } from "./host.js";
@@ -55,7 +58,7 @@ export class Lowering {
     const outer = e.site;
     const firstOwn = e.variables.length;
     const { units, uses, joinsNext } = fuse(body);
-    const inner = innerAxes(body);
+    const [inner, bound] = [innerAxes(body), destinations(body)];
     const shares = sideBySideTiles(body, outer.tileCount);
     const values: Value[] = [];
     const bind = (id: ValueId, value: Value): void => {
@@ -86,7 +89,9 @@ export class Lowering {
         if (!target.placed) slotFor(e, target, operands[0]);
         assignments.push([target, operands[0]]);
       } else {
-        const results = await this.unit(unit, body, values, inner[node.outputs[0]]);
+        const [first] = node.outputs;
+        const goal = isOp(node, "dot") ? this.layoutAt(bound[first]) : undefined;
+        const results = await this.unit(unit, body, values, { inner: inner[first], goal });
         for (const [i, id] of unit.outputs.entries()) {
           bind(id, results[i]);
           if (results[i].forms.deferred && !results[i].frozen && (share || !joinsNext.has(id)))
@@ -110,6 +115,14 @@ export class Lowering {
     e.site = outer;
   }
 
+  private layoutAt(destination: Destination | undefined): Layout | undefined {
+    const state = destination && this.states.get(destination.key);
+    const placed = state?.trained ? state.placed : undefined;
+    const here =
+      placed?.layout && this.e.variables[placed.view.pieces[0].variable].group === this.e.site.group;
+    return here && destination ? renameLayout(placed.layout, destination.axes) : undefined;
+  }
+
   private state(key: string, type: Pick<Value, "dtype" | "shape">): Value {
     // What no run changes is loaded on each IPU that reads it.
     const place = this.assigned.has(key) ? key : `${key} ${this.e.site.group}`;
@@ -131,7 +144,7 @@ export class Lowering {
     unit: Unit,
     body: Body,
     values: readonly Value[],
-    inner: number | undefined,
+    wanted: Omit<Wishes, "options">,
   ): Value[] | Promise<Value[]> {
     const node = unit.nodes[unit.nodes.length - 1];
     const { op } = node;
@@ -154,7 +167,7 @@ export class Lowering {
       case "machine":
         return this.machine.lower(op, args, types);
       default:
-        return lowerNode(this.e, node, args, types, inner);
+        return lowerNode(this.e, node, args, types, wanted);
     }
   }
 }

@@ -4,6 +4,7 @@ import { isFloat } from "../../base/dtype.js";
 import { product, range, roundUp, type Shape } from "../../base/shape.js";
 import type { OpOf, PlanOptions } from "../../graph/graph.js";
 import { freeAxes, inferTypes } from "../../graph/infer.js";
+import { type Layout, renameLayout } from "../layout/layout.js";
 import { innerAxis, inverse, rowMajor } from "../layout/order.js";
 import { windowsView } from "../layout/view.js";
 import type { Axes } from "../plan/problem.js";
@@ -18,6 +19,8 @@ import { padAlong, reshape, transpose, viewed } from "./views.js";
 export interface Wishes {
   readonly options: PlanOptions;
   readonly inner?: number;
+  /** The layout of the weights that the result is a gradient for. */
+  readonly goal?: Layout;
 }
 
 /** The share of a 16-wide grain that an axis fills. */
@@ -51,7 +54,7 @@ export function lowerDot(
   op: Pick<OpOf<"dot">, "batch" | "contract">,
   a: Value,
   b: Value,
-  { options, inner }: Wishes,
+  { options, inner, goal }: Wishes,
 ): Value {
   const full = { ...op, kind: "dot" } as const;
   const [type] = inferTypes(full, [a, b]);
@@ -111,6 +114,7 @@ export function lowerDot(
     },
     operands: [left, right],
     options,
+    goal: goal && m.length && n.length ? renameLayout(goal, resultAxes) : undefined,
     inner: wanted < 0 ? undefined : wanted < m.length ? "m" : "n",
   });
   return transpose(
@@ -167,7 +171,11 @@ export function lowerConv(e: Emitter, op: OpOf<"conv">, x: Value, w: Value, wish
     batch: readonly [number, number],
     contract: (readonly [number, number])[],
   ): Value =>
-    transpose(e, lowerDot(e, { batch: [batch], contract }, left, right, { ...wishes, inner }), back);
+    transpose(
+      e,
+      lowerDot(e, { batch: [batch], contract }, left, right, { options: wishes.options, inner }),
+      back,
+    );
 
   if (product(kernel) === 1) {
     const start = x.shape.map(() => 0);

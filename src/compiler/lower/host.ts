@@ -87,6 +87,7 @@ export function lowerState(e: Emitter, state: State, type: TensorType, assigned:
         stream(e, openPort(e, { ...channel, slotOf }, "out", boxes, variable)),
       );
   });
+  value.trained = state.role === "parameter";
   return value;
 }
 

@@ -21,8 +21,8 @@ import {
 } from "../layout/layout.js";
 import { type Order, rowMajor } from "../layout/order.js";
 import { viewOf } from "../layout/view.js";
-import type { Plan } from "../plan/planner.js";
-import { type Problem, ROLES, type Role, streamedRows, windowRoom } from "../plan/problem.js";
+import type { Plan } from "../plan/price.js";
+import { type Problem, ROLES, type Role, streamedRows, TENSORS, windowRoom } from "../plan/problem.js";
 import type { Emitter } from "./emitter.js";
 import { deliver } from "./relayout.js";
 import { restingLayout } from "./spread.js";
@@ -34,12 +34,15 @@ import { placedValue, type Value } from "./value.js";
  */
 export type Operands = readonly [left: Value, right: Value];
 
+/** For the two operands and the result: the layout that it lies in for good, or is bound for. */
+export type Homes = readonly (Layout | undefined)[];
+
 /** Every axis of the problem, [...batch, ...m, ...k, ...n], cut and given tiles. */
 interface Grid extends Layout {
   readonly of: Readonly<Record<Role, number[]>>;
 }
 
-function gridOf(e: Emitter, { roles, operands }: Problem, { cuts, paired }: Plan): Grid {
+function gridOf(e: Emitter, { roles, operands }: Problem, { cuts, paired, stays }: Plan, homes: Homes): Grid {
   let next = 0;
   const [batch, m, k, n] = ROLES.map((role) => roles[role].axes.map(() => next++));
   const shape = ROLES.flatMap((role) => roles[role].axes.map(({ size }) => size));
@@ -49,13 +52,24 @@ function gridOf(e: Emitter, { roles, operands }: Problem, { cuts, paired }: Plan
     rowMajor(shape.length),
   );
   const parts = partsOf(geometry);
+  const of = { batch, m, k, n };
+  const home = stays === undefined ? undefined : homes[stays];
+  if (home && stays !== undefined) {
+    const own = TENSORS[stays].flatMap((role) => of[role]);
+    return {
+      ...geometry,
+      partStrides: shape.map((_, axis) => home.partStrides[own.indexOf(axis)] ?? 1),
+      tiles: home.tiles,
+      of,
+    };
+  }
   const keeps = (operands[0].free && cuts.n.parts === 1) || (operands[1].free && cuts.m.parts === 1);
   const partStrides = partStridesOf(parts, [
     ...batch,
     ...k,
     ...(paired === "n" ? [...m, ...n] : [...n, ...m]),
   ]);
-  return { ...geometry, partStrides, tiles: e.tiles(product(parts), keeps), of: { batch, m, k, n } };
+  return { ...geometry, partStrides, tiles: e.tiles(product(parts), keeps), of };
 }
 
 function lastAt(axes: readonly number[], index: number): number[] {
@@ -72,9 +86,9 @@ function received(e: Emitter, value: Value, layout: Layout, zeroAxes: readonly n
 }
 
 /** The partial results, shaped [...batch, ...m, ...parts of k, ...n]. */
-export function multiply(e: Emitter, problem: Problem, plan: Plan, operands: Operands): Value {
+export function multiply(e: Emitter, problem: Problem, plan: Plan, operands: Operands, homes: Homes): Value {
   const { roles, input, partials } = problem;
-  const grid = gridOf(e, problem, plan);
+  const grid = gridOf(e, problem, plan, homes);
   const { of, extents } = grid;
   const [rowRole, columnRole] = plan.swapped ? (["n", "m"] as const) : (["m", "n"] as const);
   const panel = panelOf(e.target, input, partials);

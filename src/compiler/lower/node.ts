@@ -4,7 +4,7 @@ import type { HostArray } from "../../base/array.js";
 import { unsupported } from "../../base/errors.js";
 import type { TensorType } from "../../base/shape.js";
 import type { Node } from "../../graph/graph.js";
-import { lowerConv, lowerDot } from "./dot.js";
+import { lowerConv, lowerDot, type Wishes } from "./dot.js";
 import type { Emitter } from "./emitter.js";
 import { lowerHostCall, lowerInput, lowerOutput, lowerReplicaIndex } from "./host.js";
 import { lowerGather, lowerScatter } from "./lookup.js";
@@ -28,13 +28,13 @@ function lowerConstant(e: Emitter, value: HostArray): Value {
   return splat(value, (value.dtype === "f16" ? value.toFloat32()[0] : data[0]) ?? 0);
 }
 
-/** `inner` is the axis of the first result that its consumer wants innermost. */
+/** `wanted` is what the consumers of the first result would like. */
 export function lowerNode(
   e: Emitter,
   { op, hints }: Node,
   args: readonly Value[],
   [type]: readonly TensorType[],
-  inner?: number,
+  wanted: Omit<Wishes, "options"> = {},
 ): Value[] {
   const [x, y] = args;
   switch (op.kind) {
@@ -63,9 +63,9 @@ export function lowerNode(
     case "windows":
       return [x.size === 0 ? splat(type, 0) : windows(e, x, op, type.shape)];
     case "dot":
-      return [lowerDot(e, op, x, y, { options: hints, inner })];
+      return [lowerDot(e, op, x, y, { options: hints, ...wanted })];
     case "conv":
-      return [lowerConv(e, op, x, y, { options: hints, inner })];
+      return [lowerConv(e, op, x, y, { options: hints, ...wanted })];
     case "gather":
       return [op.rows ? takeRows(e, x, op.rows) : lowerGather(e, op.batchRank, x, y)];
     case "scatter":

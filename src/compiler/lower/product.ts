@@ -5,11 +5,11 @@ import type { PlanOptions } from "../../graph/graph.js";
 import { LEAST_BLOCK_BYTES } from "../layout/cuts.js";
 import { type Layout, partsOf } from "../layout/layout.js";
 import { hasHoles } from "../layout/view.js";
-import { type Plan, vectorCycles } from "../plan/planner.js";
-import { type OperandFacts, type Problem, ROLES, type Role, sizeOf } from "../plan/problem.js";
+import { type Plan, vectorCycles } from "../plan/price.js";
+import { type OperandFacts, type Problem, ROLES, type Role, sizeOf, TENSORS } from "../plan/problem.js";
 import { planWithinBudget, requestedSlicing, type Slicing } from "../plan/serial.js";
 import type { Emitter } from "./emitter.js";
-import { multiply, type Operands } from "./matrix.js";
+import { type Homes, multiply, type Operands } from "./matrix.js";
 import { indexed, lowerFused, mapped } from "./nest.js";
 import { cast, leaf, mapTerm, reduceTerm } from "./terms.js";
 import { pending, type Use, type Value } from "./value.js";
@@ -20,6 +20,8 @@ export interface Product {
   readonly operands: Operands;
   readonly options: PlanOptions;
   readonly inner?: Problem["inner"];
+  /** The layout of the weights that the result is a gradient for. */
+  readonly goal?: Layout;
 }
 
 function shapeOf({ roles }: Pick<Product, "roles">, ...which: Role[]): number[] {
@@ -113,6 +115,19 @@ function factsOf(e: Emitter, value: Value): OperandFacts {
   };
 }
 
+function homesOf(e: Emitter, job: Product): Homes {
+  const isHere = (value: Value): boolean =>
+    e.variables[value.place().view.pieces[0]?.variable]?.group === e.site.group;
+  const wholeGroup = e.site.tileCount === e.groups[e.site.group].tileCount;
+  if (tapsOf(job).length || !wholeGroup) return [];
+  return [
+    ...job.operands.map((value) =>
+      value.trained && value.placed && isHere(value) ? value.placed.layout : undefined,
+    ),
+    job.goal,
+  ];
+}
+
 function problemOf(e: Emitter, job: Product): Problem {
   const { roles, operands, options, inner } = job;
   const share = options.availableMemoryProportion ?? e.options.availableMemoryProportion;
@@ -125,13 +140,17 @@ function problemOf(e: Emitter, job: Product): Problem {
     budget: share * e.target.tileBytes,
     inner,
     split: options.split,
+    blocks: homesOf(e, job).map((layout) => layout?.extents),
+    trained: tapsOf(job).length
+      ? undefined
+      : ([1, 0] as const).find((side) => operands[side].trained && !operands[side].placed),
   };
 }
 
 function onMatrixUnit(e: Emitter, job: Product, problem: Problem, plan: Plan): Value {
   const [batch, m, k, n] = ROLES.map((role) => plan.cuts[role].parts);
   describe(e, job, { batch, m, k, n }, plan.swapped ? "matrix unit, operands swapped" : "matrix unit");
-  const partials = multiply(e, problem, plan, job.operands);
+  const partials = multiply(e, problem, plan, job.operands, homesOf(e, job));
   const shape = shapeOf(job, "batch", "m", "n");
   if (k > 1) {
     const axes = range(job.roles.k.axes.length, job.roles.batch.axes.length + job.roles.m.axes.length);
@@ -159,14 +178,10 @@ function sliceOf(
   const { axes, grained } = job.roles[role];
   const { taps, size: whole } = axes[axis];
   const size = Math.min(length, whole - start);
-  const sides: Role[][] = [
-    ["batch", "m", "k"],
-    ["batch", "k", "n"],
-  ];
   const [left, right] = job.operands.map((value, side) => {
-    const before = sides[side].indexOf(role);
+    const before = TENSORS[side].indexOf(role);
     if (before < 0) return value;
-    const at = shapeOf(job, ...sides[side].slice(0, before)).length + axis;
+    const at = shapeOf(job, ...TENSORS[side].slice(0, before)).length + axis;
     return taps
       ? sliceAlong(
           e,
@@ -207,7 +222,12 @@ function inSlices(e: Emitter, job: Product, slicing: Slicing, options: PlanOptio
   const results: Value[] = [];
   for (const i of range(count)) {
     e.fence();
-    let result = lowerProduct(e, { ...job, ...sliceOf(e, job, slicing, i * length), options });
+    let result = lowerProduct(e, {
+      ...job,
+      ...sliceOf(e, job, slicing, i * length),
+      options,
+      goal: undefined,
+    });
     const total = role === "k" ? results.pop() : undefined;
     if (total) {
       const wide = dtype === "f16" && i < count - 1 ? partialsOf(e, job) : dtype;

@@ -74,8 +74,10 @@ function sortPairs(e: Emitter, pair: Pair<Value>, keep: number): Pair<Value> {
   const { tileCount } = e.site;
   // Each worker takes whole chunks.
   const share = powerOfTwo((rows * size) / tileCount / WORKERS);
-  const tournament = powerOfTwo(4 * keep) <= CHUNK.most && keep * 8 <= size;
-  const wanted = tournament ? powerOfTwo(4 * keep) : Math.min(CHUNK.most, share);
+  const evenChunk = Math.max(CHUNK.least, Math.min(CHUNK.most, share));
+  // Longer chunks would leave most workers idle, and cost more than sorting everything.
+  const tournament = powerOfTwo(4 * keep) <= evenChunk && keep * 8 <= size;
+  const wanted = tournament ? powerOfTwo(4 * keep) : evenChunk;
   const length = Math.min(powerOfTwo(size), Math.max(CHUNK.least, wanted));
   const chunks = ceilDiv(size, length);
   const shape = [rows, chunks, length];

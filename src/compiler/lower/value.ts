@@ -57,6 +57,8 @@ export class Value implements TensorType {
   shared = false;
   /** Elementwise work on it should run where it lies: a user put it there, or it is updated in place. */
   pinned = false;
+  /** It is a parameter that runs change. */
+  trained = false;
 
   constructor(
     type: TensorType,

@@ -250,6 +250,7 @@ export function viewed(e: Emitter, base: Value, op: ViewOp): Value {
   if (placed) result.place();
   result.shared = base.shared;
   result.pinned = base.pinned;
+  result.trained = base.trained;
   return result;
 }
 

@@ -1,8 +1,8 @@
 // Works back from the products to the axis that each value should have innermost, so that the
 // product which makes it can weigh that against swapping its operands.
-import type { Shape } from "../../base/shape.js";
+import { range, type Shape } from "../../base/shape.js";
 import type { Body, Node } from "../../graph/graph.js";
-import { reshapeGroups } from "../layout/order.js";
+import { inverse, reshapeGroups } from "../layout/order.js";
 
 /** For each operand, given the wish for the node's result. */
 function wishesOf(
@@ -54,4 +54,24 @@ export function innerAxes({ nodes, types }: Body): (number | undefined)[] {
     }
   }
   return wishes;
+}
+
+/** A value that is on its way, through elementwise work and transposes, into a state. */
+export interface Destination {
+  readonly key: string;
+  /** The state's axis that each of the value's axes becomes. */
+  readonly axes: readonly number[];
+}
+
+export function destinations({ nodes, types }: Body): (Destination | undefined)[] {
+  const found: (Destination | undefined)[] = [];
+  for (const { op, inputs, outputs } of nodes.toReversed()) {
+    const own =
+      op.kind === "assign" ? { key: op.key, axes: range(types[inputs[0]].shape.length) } : found[outputs[0]];
+    if (!own) continue;
+    if (op.kind === "transpose")
+      found[inputs[0]] ??= { ...own, axes: inverse(op.order).map((axis) => own.axes[axis]) };
+    else if (op.kind === "map" || op.kind === "assign") for (const id of inputs) found[id] ??= own;
+  }
+  return found;
 }

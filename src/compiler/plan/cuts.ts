@@ -27,27 +27,33 @@ export function mostParts({ axes, grained }: Axes, grain: number): number {
   return product(axes.map(({ size }, i) => (i === grained ? ceilDiv(size, grain) : size)));
 }
 
-/** The best cut for each number of parts, fewest first. With a grain of 1, no axis has one. */
-export function cutsOf({ axes, grained }: Axes, grain: number, tiles: number): Cut[] {
+/** With a grain of 1, no axis has one. */
+export function cutOf({ axes, grained }: Axes, grain: number, extents: Shape): Cut {
   const shape = axes.map(({ size }) => size);
+  const parts = product(extents.map((extent, i) => ceilDiv(shape[i], extent)));
+  const room = extents.map((extent, i) => (i === grained ? roundUp(extent, grain) : extent));
+  const lastCut = extents.findLastIndex((extent, i) => extent < shape[i]);
+  const windows = axes.map((axis, i) => windowRoom(axis, room[i]));
+  return {
+    extents: [...extents],
+    parts,
+    size: streamedRows(axes, room),
+    held: product(windows.map(({ phases, width }) => phases * width)),
+    runs: grain > 1 ? 1 : product(windows.slice(0, Math.max(0, lastCut)).map(({ reach }) => reach)),
+    padded: product(room) * parts > product(shape),
+  };
+}
+
+/** The best cut for each number of parts, fewest first. */
+export function cutsOf(role: Axes, grain: number, tiles: number): Cut[] {
+  const shape = role.axes.map(({ size }) => size);
   const best = new Map<number, Cut>();
   forEachCut(
     shape,
-    shape.map((_, i) => (i === grained ? grain : 1)),
+    shape.map((_, i) => (i === role.grained ? grain : 1)),
     tiles,
     (extents, parts) => {
-      const room = extents.map((extent, i) => (i === grained ? roundUp(extent, grain) : extent));
-      const lastCut = extents.findLastIndex((extent, i) => extent < shape[i]);
-      const windows = axes.map((axis, i) => windowRoom(axis, room[i]));
-      const cut = {
-        extents: [...extents],
-        parts,
-        size: streamedRows(axes, room),
-        held: product(windows.map(({ phases, width }) => phases * width)),
-        runs: grain > 1 ? 1 : product(windows.slice(0, Math.max(0, lastCut)).map(({ reach }) => reach)),
-        padded: product(room) * parts > product(shape),
-      };
-      const rival = best.get(parts);
+      const [cut, rival] = [cutOf(role, grain, extents), best.get(parts)];
       if (!rival || score(cut) < score(rival)) best.set(parts, cut);
     },
   );

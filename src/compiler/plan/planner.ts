@@ -3,61 +3,13 @@
 import { bytesOf } from "../../base/dtype.js";
 import { badInput } from "../../base/errors.js";
 import { product } from "../../base/shape.js";
-import { exchangeCycles } from "../../estimate/exchange-cost.js";
-import { LAUNCH_CYCLES, matmulCycles } from "../../estimate/vertex-cost.js";
 import { panelOf, type Target } from "../../program/target.js";
-import { isCompact } from "../layout/cuts.js";
-import { type Cut, cutsOf, mostParts, worthwhile } from "./cuts.js";
-import { type Problem, ROLES, type Role, sizeOf } from "./problem.js";
+import { type Cut, cutOf, cutsOf, mostParts, worthwhile } from "./cuts.js";
+import { type Plan, pricerFor } from "./price.js";
+import { type Problem, ROLES, type Role, TENSORS, type TensorIndex } from "./problem.js";
 
-export interface Plan {
-  readonly cuts: Readonly<Record<Role, Cut>>;
-  /** The right operand is streamed as rows, and the left loaded as panels. */
-  readonly swapped: boolean;
-  /** The role whose neighbouring parts lie on neighbouring tiles, which then share a stream of the other operand. */
-  readonly paired: "m" | "n";
-  readonly cycles: number;
-  readonly temporaryBytes: number;
-}
-
-// What the small vertices around the product cost, as the estimate would find.
-
-const FILL_CYCLES_PER_BYTE = 1 / 8;
-/** One sum of two halves needs no widening. */
-const SUM_CYCLES = {
-  f32: { term: 0.5, result: 3 },
-  f16: { term: 1, result: 2 },
-  pair: { term: 0.15, result: 0 },
-} as const;
-const CAST_CYCLES_PER_ELEMENT = 0.75;
-const TRANSPOSE_CYCLES_PER_ELEMENT = 4;
 /** Of plans this close, the one on fewer tiles wins: it needs less code and vertex state. */
 const WHOLE_CHIP_SURCHARGE = 0.02;
-
-/** A multiply and an add for each element, and in f16 the conversions around them. */
-const VECTOR_CYCLES_PER_MAC = { f32: 1.1, f16: 2.1 } as const;
-
-function filling(bytes: number): number {
-  return bytes && LAUNCH_CYCLES + bytes * FILL_CYCLES_PER_BYTE;
-}
-
-/**
- * About what the vector unit would take. Infinity unless one side is a vector or there is nothing to
- * sum: only then does the matrix unit idle enough to lose.
- */
-export function vectorCycles(problem: Problem, target: Target): number {
-  const { roles, tiles, input, operands } = problem;
-  const taps = product(roles.m.axes.map((axis) => axis.taps?.size ?? 1));
-  const [m, k, n] = [sizeOf(problem, "m"), sizeOf(problem, "k") * taps, sizeOf(problem, "n")];
-  if (Math.min(m, k, n) > 1) return Infinity;
-  const results = sizeOf(problem, "batch", "m", "n");
-  const phase = exchangeCycles(target, 0);
-  const share = Math.max(32, (results * k) / tiles);
-  const larger = operands[m >= n ? 0 : 1];
-  const moved = larger.free || k === 1 ? 0 : (share * bytesOf(input)) / 4;
-  const summing = results < tiles * 8 && k > share ? phase + LAUNCH_CYCLES : 0;
-  return phase + moved + 1.5 * LAUNCH_CYCLES + share * VECTOR_CYCLES_PER_MAC[input] + summing;
-}
 
 function grainsOf(problem: Problem, target: Target, swapped: boolean): Record<Role, number> {
   const { k, n } = panelOf(target, problem.input, problem.partials);
@@ -96,80 +48,68 @@ function impossible(problem: Problem, target: Target, name: string): Error {
   );
 }
 
+/** The plans that work on the blocks which one of the three tensors has already. */
+export function plansInPlace(problem: Problem, target: Target): Plan[] {
+  const price = pricerFor(problem, target);
+  return TENSORS.flatMap((own, tensor) =>
+    [false, true].flatMap((swapped) => {
+      const extents = problem.blocks?.[tensor]?.slice();
+      if (!extents) return [];
+      const grains = grainsOf(problem, target, swapped);
+      const [batch, m, k, n] = ROLES.map((role) => {
+        const { axes } = problem.roles[role];
+        return cutOf(
+          problem.roles[role],
+          grains[role],
+          own.includes(role) ? extents.splice(0, axes.length) : axes.map(({ size }) => size),
+        );
+      });
+      const aligned = Object.entries({ m, k, n }).every(([role, cut]) => {
+        const { axes, grained } = problem.roles[role as Role];
+        return (
+          cut.extents[grained] === axes[grained].size || cut.extents[grained] % grains[role as Role] === 0
+        );
+      });
+      // Padding along k must be zero, which only an exchange or a fresh load can promise.
+      const usable =
+        aligned && (tensor === 2 || !k.padded) && batch.parts * m.parts * k.parts * n.parts <= problem.tiles;
+      return usable ? [price(batch, m, k, n, swapped, tensor as TensorIndex)] : [];
+    }),
+  );
+}
+
+export function withinBudget({ cuts, temporaryBytes }: Plan, problem: Problem, target: Target): boolean {
+  const results = cuts.batch.size * cuts.m.size * cuts.n.size * bytesOf(problem.partials);
+  return temporaryBytes <= problem.budget && results <= target.tileBytes - target.interleavedStart;
+}
+
 /** The fastest plan within the budget or, if there is none, the one with the least temporaries. */
 export function planProduct(problem: Problem, target: Target, name: string): Plan {
-  const { input, partials, tiles, budget, roles } = problem;
-  const taps = product(roles.m.axes.map((axis) => axis.taps?.size ?? 1));
-  const slides = roles.m.axes.some((axis) => axis.taps);
-  const [inBytes, outBytes] = [bytesOf(input), bytesOf(partials)];
-  const results = sizeOf(problem, "batch", "m", "n");
-  const [wholeLeft, wholeRight] = [
-    sizeOf(problem, "batch", "m", "k") * inBytes,
-    sizeOf(problem, "batch", "k", "n") * taps * inBytes,
-  ];
-  const phase = exchangeCycles(target, 0);
-  const pairs = target.generation === "mk2" && tiles % 2 === 0;
-  const roomForResults = target.tileBytes - target.interleavedStart;
-  const [left, right] = problem.operands;
+  const { tiles, roles, split } = problem;
+  const price = pricerFor(problem, target);
   let best: Plan | undefined;
-  let bestPrice = Infinity;
+  let bestCycles = Infinity;
   let leanest: Plan | undefined;
-
-  const consider = (batch: Cut, m: Cut, k: Cut, n: Cut, swapped: boolean, grain: number): void => {
-    const leftBytes = batch.size * k.size * m.held * inBytes;
-    const rightBytes = batch.size * k.size * taps * n.size * inBytes;
-    const elements = batch.size * m.size * n.size;
-    const blocks = batch.parts * m.parts * k.parts * n.parts;
-    const leftMoves = !left.free || n.parts > 1 || slides || !isCompact(wholeLeft, blocks, leftBytes);
-    const rightMoves = !right.free || m.parts > 1 || !isCompact(wholeRight, blocks, rightBytes);
-    const [leftIn, rightIn] = [leftMoves ? leftBytes : 0, rightMoves ? rightBytes : 0];
-    const savedByN = pairs && n.parts % 2 === 0 ? leftIn / 2 : 0;
-    const savedByM = pairs && m.parts % 2 === 0 ? rightIn / 2 : 0;
-    const received = leftIn + rightIn - Math.max(savedByM, savedByN);
-    const sent = (leftMoves ? left.blockBytes : 0) + (rightMoves ? right.blockBytes : 0);
-    const [rows, columns] = swapped ? [n.size, m.size] : [m.size, n.size];
-    let cycles = matmulCycles(target, input, partials, batch.size, rows, (k.size / grain) * taps, columns);
-    if (received) cycles += phase + Math.max(received, sent) / 4;
-    cycles += filling(left.holes || k.padded ? leftIn : 0) + filling(right.holes || k.padded ? rightIn : 0);
-    let summed = 0;
-    if (k.parts > 1) {
-      summed = k.parts * Math.max(8, (1.05 * results) / tiles);
-      const { term, result } =
-        SUM_CYCLES[input === "f16" && partials === "f16" && k.parts === 2 ? "pair" : partials];
-      const sent = (results * k.parts) / blocks;
-      // Results that are mostly padding are packed before they are sent.
-      if (elements > 4 * sent) cycles += LAUNCH_CYCLES + sent;
-      cycles += phase + (Math.max(summed, sent) * outBytes) / 4;
-      cycles += LAUNCH_CYCLES + summed * (term + (k.parts > 15 ? result : 0.5) / k.parts);
-    } else if (partials !== input) cycles += LAUNCH_CYCLES + elements * CAST_CYCLES_PER_ELEMENT;
-    if (problem.inner === (swapped ? "n" : "m"))
-      cycles += phase + LAUNCH_CYCLES + (TRANSPOSE_CYCLES_PER_ELEMENT * results) / Math.min(tiles, blocks);
-    const temporaryBytes = elements * outBytes + Math.max(leftIn + rightIn, summed * outBytes);
-    const fits = temporaryBytes <= budget && elements * outBytes <= roomForResults;
-    const price = cycles * (1 + (WHOLE_CHIP_SURCHARGE * blocks) / tiles);
-    if (fits ? price >= bestPrice : best || (leanest && temporaryBytes >= leanest.temporaryBytes)) return;
-    const plan: Plan = {
-      cuts: { batch, m, k, n },
-      swapped,
-      paired: savedByM > savedByN ? "m" : "n",
-      cycles,
-      temporaryBytes,
-    };
-    if (fits) [best, bestPrice] = [plan, price];
-    else leanest = plan;
+  const consider = (plan: Plan): void => {
+    const { batch, m, k, n } = plan.cuts;
+    const cycles =
+      plan.cycles * (1 + (WHOLE_CHIP_SURCHARGE * batch.parts * m.parts * k.parts * n.parts) / tiles);
+    if (cycles >= bestCycles) return;
+    if (withinBudget(plan, problem, target)) [best, bestCycles] = [plan, cycles];
+    else if (plan.temporaryBytes < (leanest?.temporaryBytes ?? Infinity)) leanest = plan;
   };
-
-  const total = product(ROLES.map((role) => problem.split?.[role] ?? 1));
+  if (!split) plansInPlace(problem, target).forEach(consider);
+  const total = product(ROLES.map((role) => split?.[role] ?? 1));
+  const slides = roles.m.axes.some((axis) => axis.taps);
   for (const swapped of total > tiles ? [] : slides ? [false] : [false, true]) {
-    const grains = grainsOf(problem, target, swapped);
-    const [batches, ms, ks, ns] = choices(problem, grains) ?? [[], [], [], []];
+    const [batches, ms, ks, ns] = choices(problem, grainsOf(problem, target, swapped)) ?? [[], [], [], []];
     for (const batch of batches) {
       for (const k of ks) {
         for (const n of ns) {
           const room = tiles / (batch.parts * k.parts * n.parts);
           if (room < 1) break;
           for (let i = 0; i < ms.length && ms[i].parts <= room; i++)
-            consider(batch, ms[i], k, n, swapped, grains.k);
+            consider(price(batch, ms[i], k, n, swapped));
         }
       }
     }

@@ -7,6 +7,14 @@ import type { Split } from "../../graph/graph.js";
 export type Role = keyof Split;
 export const ROLES: readonly Role[] = ["batch", "m", "k", "n"];
 
+/** The roles of the left operand, the right operand and the result, in the order of their axes. */
+export const TENSORS: readonly (readonly Role[])[] = [
+  ["batch", "m", "k"],
+  ["batch", "k", "n"],
+  ["batch", "m", "n"],
+];
+export type TensorIndex = 0 | 1 | 2;
+
 /** A convolution's kernel along one m axis. */
 export interface Taps {
   readonly size: number;
@@ -45,6 +53,10 @@ export interface Problem {
   /** The role whose axis the result's consumer wants innermost. */
   readonly inner?: "m" | "n";
   readonly split?: Split;
+  /** By tensor: the extents of the blocks that trained weights lie in, or that their gradient is bound for. */
+  readonly blocks?: readonly (Shape | undefined)[];
+  /** The operand that is a weight under training, and has no place yet. */
+  readonly trained?: 0 | 1;
 }
 
 export function sizeOf({ roles }: Pick<Problem, "roles">, ...which: Role[]): number {

@@ -3,8 +3,10 @@ import { badInput } from "../../base/errors.js";
 import { ceilDiv, roundUp } from "../../base/shape.js";
 import type { Split } from "../../graph/graph.js";
 import type { Target } from "../../program/target.js";
-import { type Plan, planProduct } from "./planner.js";
+import { planProduct } from "./planner.js";
+import type { Plan } from "./price.js";
 import { type Problem, ROLES, type Role, sizeOf } from "./problem.js";
+import { planTogether } from "./together.js";
 
 /** Slices of `length` indices along one axis of a role. */
 export interface Slicing {
@@ -38,6 +40,7 @@ function sliced(problem: Problem, { role, axis, length }: Slicing): Problem {
   const { axes, grained } = problem.roles[role];
   return {
     ...problem,
+    blocks: undefined,
     roles: { ...problem.roles, [role]: { axes: axes.with(axis, { ...axes[axis], size: length }), grained } },
   };
 }
@@ -63,7 +66,8 @@ export function planWithinBudget(
 ): { plan: Plan } | { slicing: Slicing; budget: number } {
   for (let budget = Math.max(problem.budget, target.tileBytes / 64); ; budget *= 2) {
     const plan = planProduct({ ...problem, budget }, target, name);
-    if (plan.temporaryBytes <= budget || problem.split || budget > 2 * target.tileBytes) return { plan };
+    if (plan.temporaryBytes <= budget || problem.split || budget > 2 * target.tileBytes)
+      return { plan: planTogether({ ...problem, budget }, plan, target, name) ?? plan };
     const resultShare = sizeOf(problem, "batch", "m", "n") / problem.tiles;
     const options = ROLES.flatMap((role) => {
       // Temporaries shrink at best in proportion to the slices.
