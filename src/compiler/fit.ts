@@ -32,6 +32,13 @@ function lastingLoad({ variables, options, target }: Program): number {
   return bytes / (options.ipus * options.tiles * target.tileBytes);
 }
 
+/** Slices only add code. */
+function isOutOfCodeRoom(program: Program): boolean {
+  return residentBytes(program).some(({ code, exchangeCode }) =>
+    code.some((bytes, tile) => bytes + exchangeCode[tile] > program.target.interleavedStart),
+  );
+}
+
 /** Sharing code costs copies, so it is done only for a program that would not fit without. */
 export function allocated(schedule: Schedule): Program {
   const plain = { ...schedule, allocation: allocate(schedule), remedies: [] };
@@ -54,7 +61,7 @@ export async function leanEnough(
 ): Promise<Program> {
   let best = await attempt(graph, options, note);
   for (const proportion of LEANER_PROPORTIONS.filter((each) => each < options.availableMemoryProportion)) {
-    const plans = best.ops.some((op) => op.product);
+    const plans = best.ops.some((op) => op.product) && !isOutOfCodeRoom(best);
     // Plans differ only in their temporaries, so they cannot make up for more than a tile's worth.
     if (
       best.allocation.fits ||
