@@ -4,7 +4,7 @@ import type { Body, Op } from "../graph/graph.js";
 import { closeBody, type OpenBody, outerValues, settle, traceBody } from "./body.js";
 import { add, logicalAnd, lt } from "./ops/arithmetic.js";
 import { emit, filled, withShape } from "./primitives.js";
-import { checkCount, checkOptions, currentScope, inScope, op, refuse } from "./scope.js";
+import { checkCount, checkFunction, checkOptions, currentScope, inScope, op, refuse } from "./scope.js";
 import { type Tensor, typed } from "./tensor.js";
 import { describe, Value } from "./value.js";
 
@@ -58,8 +58,7 @@ function matching(tree: Tree, model: Tree, rule: string): Value[] {
 function control<T>(name: string, fns: unknown[], build: (user: <R>(fn: () => R) => R) => T): T {
   const outer = currentScope();
   return op(name, () => {
-    const odd = fns.findIndex((fn) => typeof fn !== "function");
-    if (odd >= 0) throw refuse(`expected a function, but got ${describe(fns[odd])}`);
+    fns.forEach(checkFunction);
     return build((fn) => inScope(outer, fn));
   });
 }

@@ -78,6 +78,12 @@ export function checkCount(what: string, value: number, least = 0): number {
   throw refuse(`${what} must be a whole number of at least ${least}, but is ${String(value)}`);
 }
 
+/** For ops that take the user's function, whose result is easily passed in its place. */
+export function checkFunction(fn: unknown): void {
+  if (typeof fn !== "function")
+    throw refuse(`expected a function, as in () => x.relu(), but got ${showValue(fn)}`);
+}
+
 /** Names the ops inside `fn`, for reports and for the `ops` option. Nested names join with dots. */
 export function named<T>(name: string, fn: () => T): T {
   if (typeof name !== "string" || typeof fn !== "function")
@@ -88,6 +94,7 @@ export function named<T>(name: string, fn: () => T): T {
 /** Puts the ops inside `fn` in a stage, by default on the IPU of the same number. */
 export function stage<T>(index: number, fn: () => T, options: { readonly ipu?: number } = {}): T {
   const hints = op("stage", () => {
+    checkFunction(fn);
     checkOptions(options, ["ipu"]);
     return { stage: checkCount("the stage", index), ipu: checkCount("the IPU", options.ipu ?? index) };
   });

@@ -41,7 +41,7 @@ export function trace<I extends InputTypes, O extends Readonly<Record<keyof O, V
   inputs: I,
   fn: (inputs: TensorsOf<I>) => O,
 ): Graph<keyof I & string, keyof O & string> {
-  return traceGraph(inputs, (values) => fn(values as TensorsOf<I>));
+  return traceGraph(inputs, fn as (inputs: unknown) => O);
 }
 
 export interface TraceOptions {

@@ -1,6 +1,7 @@
 // Traced values, and the frames that they live in: one frame for each body under construction.
 import type { DType } from "../base/dtype.js";
-import { type Shape, showType, type TensorType } from "../base/shape.js";
+import { MAX_ELEMENTS, MAX_NESTING, MAX_PRIMITIVES, MAX_RANK } from "../base/limits.js";
+import { product, type Shape, showType, type TensorType } from "../base/shape.js";
 import { BodyBuilder } from "../graph/builder.js";
 import type { ValueId } from "../graph/graph.js";
 import { op, refuse } from "./scope.js";
@@ -11,6 +12,7 @@ export abstract class Value implements TensorType {
   readonly shape: Shape;
 
   constructor(type: TensorType) {
+    checkSize(type);
     this.dtype = type.dtype;
     this.shape = type.shape;
   }
@@ -34,6 +36,26 @@ export abstract class Value implements TensorType {
   [Symbol.toPrimitive](hint: string): string {
     return hint === "string" ? this.toString() : op("trace", () => noData(this));
   }
+}
+
+function checkSize(type: TensorType): void {
+  const { shape } = type;
+  if (shape.length > MAX_RANK)
+    throw refuse(
+      `a tensor would have ${shape.length} axes, but the limit is ${MAX_RANK}; merge some with reshape`,
+    );
+  if (product(shape) > MAX_ELEMENTS || shape.some((size) => size > MAX_ELEMENTS))
+    throw refuse(
+      `a tensor would be ${showType(type)}, but the limit is ${MAX_ELEMENTS} elements; check its sizes`,
+    );
+}
+
+/** Ops that give a list call this before they make it. */
+export function checkPrimitives(count: number): number {
+  if (count <= MAX_PRIMITIVES) return count;
+  throw refuse(
+    `the graph would pass the limit of ${MAX_PRIMITIVES} primitive ops; a JavaScript loop unrolls, so use forLoop or call`,
+  );
 }
 
 function noData(value: Value): never {
@@ -74,10 +96,16 @@ export class Frame {
   readonly assigned = new Set<Value>();
   private readonly ids = new Map<Value, ValueId>();
   private readonly values: Value[] = [];
+  /** In the root: the results made in all its frames. */
+  private made = 0;
 
   constructor(readonly parent?: Frame) {
     this.root = parent?.root ?? this;
     this.depth = parent ? parent.depth + 1 : 0;
+    if (this.depth > MAX_NESTING)
+      throw refuse(
+        `loops, conds and calls nest deeper than the limit of ${MAX_NESTING}; a graph is static, so recursion must end while tracing`,
+      );
   }
 
   idOf(value: Value): ValueId {
@@ -91,6 +119,7 @@ export class Frame {
 
   valueAt(id: ValueId): Value {
     if (!this.values[id]) {
+      checkPrimitives(++this.root.made);
       this.values[id] = new Traced(this.builder.types[id], this);
       this.ids.set(this.values[id], id);
     }

@@ -2,6 +2,7 @@
 import { HostArray } from "../base/array.js";
 import { type DType, RANGE, STORAGE, type Storage } from "../base/dtype.js";
 import { badInput } from "../base/errors.js";
+import { MAX_RANK } from "../base/limits.js";
 import { product, type Shape, showShape } from "../base/shape.js";
 import { bytesIn, MAX_READ_BYTES } from "./source.js";
 
@@ -22,9 +23,6 @@ export const STORED: Readonly<Record<StoredType, { readonly bytes: number; reado
   i16: { bytes: 2, dtype: "i32" },
   u16: { bytes: 2, dtype: "i32" },
 };
-
-/** NumPy's own limit before version 2. */
-export const MAX_RANK = 32;
 
 /** The bytes that a header promises, once its shape has been checked. `what` names the array. */
 export function storedBytes(what: string, type: StoredType, shape: readonly unknown[]): number {

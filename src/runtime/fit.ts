@@ -1,6 +1,6 @@
 // Whole passes over a data set: training, evaluation and prediction.
 import type { HostArray } from "../base/array.js";
-import { aBoolean, aFunction, aWholeNumber, type Fields } from "../base/checks.js";
+import { aBoolean, aFunction, aWholeNumber, type Fields, showValue } from "../base/checks.js";
 import { badInput } from "../base/errors.js";
 import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
 import { range, showType } from "../base/shape.js";
@@ -34,6 +34,13 @@ const FIT_FIELDS: Fields<FitOptions> = { ...PASS_FIELDS, epochs: aWholeNumber(0)
 
 /** The epochs that `fit` has shuffled for each engine, so that a second call does not repeat their orders. */
 const EPOCHS = new WeakMap<Engine, number>();
+
+function checkEngine(engine: Engine): void {
+  if (typeof engine?.run !== "function")
+    throw badInput(
+      `expected an engine from trainingModel, inferenceModel or simulate, but got ${showValue(engine)}`,
+    );
+}
 
 function loaderFor(engine: Engine, data: DataSource, shuffle: boolean): DataLoader {
   const { batchSize, program } = engine;
@@ -122,6 +129,7 @@ export async function fit<Input extends string, Output extends string>(
 ): Promise<Metrics<Output>[]> {
   checkOptions(options, FIT_FIELDS);
   const engine = trainer as Engine;
+  checkEngine(engine);
   if (!tiledOf(engine.program).graph.training)
     throw badInput("fit: this engine does not train; use trainingModel");
   const { deviceIterations, gradientAccumulation } = engine.program.options;
@@ -175,6 +183,7 @@ async function pass(
   use: (outputs: Arrays, samples: number, batch: Arrays) => Promise<[string, number][]>,
 ): Promise<Metrics> {
   checkOptions(options, PASS_FIELDS);
+  checkEngine(engine);
   const { graph, options: compiled } = tiledOf(engine.program);
   if (graph.training) throw badInput(`${name}: this engine would train on the data; use inferenceModel`);
   const partial = [...outputModes(engine)].find(([, mode]) => mode !== "all");
@@ -247,6 +256,7 @@ export async function predict<Input extends string, Output extends string>(
   options: PassOptions = {},
 ): Promise<Arrays<Output>> {
   const engine = model as Engine;
+  checkEngine(engine);
   const { graph } = tiledOf(engine.program);
   const pooled = Object.keys(graph.outputs).find((name) => !isPerSample(engine, name));
   if (pooled !== undefined) {

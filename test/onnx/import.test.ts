@@ -33,7 +33,7 @@ describe("sizes", () => {
   });
 
   test.each([
-    [{}, /sizes "n", "b.1" open.*--dim n=N --dim b.1=N/],
+    [{}, /sizes "n", "b.1" open.*--dim n=SIZE --dim b.1=SIZE/],
     [{ dims: { batch: 1 } }, /no size "batch".*"n", "b.1"/],
     [{ dims: { n: 1.5 } }, /whole number/],
     [{ dims: new Map() }, /plain object/],
@@ -309,4 +309,16 @@ describe("a bad file", () => {
       /functions expanded.*limit is 100000/,
     ],
   ])("with %s is refused", (_, bytes, message) => expectRefusal(importOnnx(bytes()), message));
+});
+
+// ONNX Runtime's values. ONNX's Python reference differs: it puts half of the overhang before the input.
+test.each([
+  [{ kernel_shape: [2], strides: [3], pads: [0, 0] }, 7, [3, 18, 37]],
+  [{ kernel_shape: [3], strides: [2], pads: [2, 0], count_include_pad: 1 }, 8, [2, 23 / 3, 59 / 3, 27]],
+])("a dilated AveragePool overhangs only at the end: %j", async (attributes, size, wanted) => {
+  const pool = node("AveragePool", ["x"], ["y"], { ...attributes, dilations: [2], ceil_mode: 1 });
+  const imported = await importOnnx(model(graph([input("x", [1, 1, size])], [pool]), { opset: 22 }));
+  const squares = range(size).map((i) => i * i + 1);
+  const { y } = await interpret(imported, { x: array(squares, [1, 1, size]) });
+  expectClose(y, array(wanted, [1, 1, wanted.length]));
 });

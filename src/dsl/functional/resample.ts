@@ -2,7 +2,7 @@
 // matrix: a gather would send every index to every tile that holds a row.
 import { array } from "../../base/array.js";
 import { aBoolean, oneOf } from "../../base/checks.js";
-import { range, showType } from "../../base/shape.js";
+import { range, showShape, showType } from "../../base/shape.js";
 import { anything, perAxis, type Sizes } from "../nn/options.js";
 import { add, flatten, indexSelect, movedim, mul, repeatInterleave, stack } from "../ops/index.js";
 import { tensorOp } from "../ops/operands.js";
@@ -118,6 +118,9 @@ export function cubic(distance: number, a = -0.75): number {
   return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((d - 5) * d + 8) * d * a - 4 * a;
 }
 
+/** Each position along an axis has a row in a table that is made while tracing. */
+const MOST_POSITIONS = 2 ** 22;
+
 function tapsOf(
   from: number,
   to: number,
@@ -160,6 +163,10 @@ export const interpolate = tensorOp("interpolate", (x, options: InterpolateOptio
   const sizes =
     factors?.map((factor, i) => Math.floor(space[i] * factor)) ??
     perAxis("interpolate", "size", size ?? 0, space.length);
+  if (sizes.some((each) => each > MOST_POSITIONS))
+    throw refuse(
+      `the result would have the sizes ${showShape(sizes)}, but the limit is ${MOST_POSITIONS} an axis`,
+    );
   return space.reduce(
     (y, from, i) =>
       resample(y, i + 2, tapsOf(from, sizes[i], factors ? 1 / factors[i] : from / sizes[i], options)),

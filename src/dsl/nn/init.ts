@@ -1,6 +1,8 @@
 // Initial values of parameters. Each is made on first use, from the seed and the parameter's key
 // alone, so it depends neither on the other layers nor on the order of construction.
+
 import { convertArray, HostArray } from "../../base/array.js";
+import { aNumber, anObject, oneOf } from "../../base/checks.js";
 import { product, type Shape, type TensorType } from "../../base/shape.js";
 import type { InitContext } from "../../graph/state.js";
 
@@ -74,7 +76,11 @@ function xavier(kind: "uniform" | "normal"): (gain?: number) => Init {
 }
 
 function kaiming(kind: "uniform" | "normal"): (options?: { a?: number; mode?: Fan }) => Init {
-  return ({ a = 0, mode = "fanIn" } = {}) => scaled(kind, (fans) => Math.sqrt(2 / (1 + a * a) / fans[mode]));
+  return (options = {}) => {
+    anObject({ a: aNumber(-Infinity, Infinity), mode: oneOf(["fanIn", "fanOut"]) })(options, "");
+    const { a = 0, mode = "fanIn" } = options;
+    return scaled(kind, (fans) => Math.sqrt(2 / (1 + a * a) / fans[mode]));
+  };
 }
 
 /** The distributions of torch.nn.init. */

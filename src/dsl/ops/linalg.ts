@@ -117,7 +117,7 @@ export const serializedMatMul = tensorOp(
 );
 
 export const outer = tensorOp("outer", (a, b: Value) => {
-  if (a.shape.length !== 1 || checkValue(b).shape.length !== 1)
+  if (checkValue(b).shape.length !== 1 || a.shape.length !== 1)
     throw refuse(`it takes two vectors, but got ${showType(a)} and ${showType(b)}`);
   return mul(withShape(a, [a.shape[0], 1]), b);
 });
@@ -131,6 +131,8 @@ export const tensordot = tensorOp(
     const [a, b] = factors([x, y]);
     const lists =
       typeof axes === "number" ? [range(checkCount("the number of axes", axes), -axes), range(axes)] : axes;
+    if (!Array.isArray(lists))
+      throw refuse(`the axes must be a number or two lists, but are ${describe(axes)}`);
     const [left, right] = [a, b].map(({ shape }, side) => axesOf(lists[side] ?? [], shape.length));
     const sizes = [left.map((axis) => a.shape[axis]), right.map((axis) => b.shape[axis])].map(showShape);
     if (sizes[0] !== sizes[1])

@@ -2,7 +2,7 @@
 import { showShape, showType } from "../../base/shape.js";
 import type { Mapping, PlanOptions, Split } from "../../graph/graph.js";
 import { emit1 } from "../primitives.js";
-import { checkCount, checkOptions, currentScope, op, refuse, scoped } from "../scope.js";
+import { checkCount, checkFunction, checkOptions, currentScope, op, refuse, scoped } from "../scope.js";
 import { currentFrame, describe, type Frame, perTrace } from "../value.js";
 import { tensorOp } from "./operands.js";
 
@@ -52,7 +52,10 @@ const recomputations = new WeakMap<Frame, number>();
 /** The backward pass computes the ops inside `fn` again, instead of keeping their results. */
 export function recompute<T>(fn: () => T): T {
   // Numbered within their body, so that equal bodies stay equal and can share their code.
-  const frame = op("recompute", currentFrame);
+  const frame = op("recompute", () => {
+    checkFunction(fn);
+    return currentFrame();
+  });
   const number = (recomputations.get(frame) ?? 0) + 1;
   recomputations.set(frame, number);
   return scoped({ hints: { recompute: number } }, fn);
@@ -69,6 +72,7 @@ const groups = perTrace(() => ({ count: 0 }));
 /** The matmuls and convolutions inside `fn`, which must be independent, run at once on separate tiles. */
 export function sideBySide<T>(fn: () => T): T {
   const group = op("sideBySide", () => {
+    checkFunction(fn);
     if (currentScope().hints.sideBySide !== undefined)
       throw refuse("it cannot be nested; put all the products in one");
     return groups().count++;

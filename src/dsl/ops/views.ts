@@ -23,7 +23,7 @@ import {
   withShape,
 } from "../primitives.js";
 import { checkCount, checkOptions, op, refuse } from "../scope.js";
-import { describe, type Value } from "../value.js";
+import { checkPrimitives, describe, type Value } from "../value.js";
 import { ge, le, sub, where } from "./arithmetic.js";
 import {
   type Axes,
@@ -197,7 +197,7 @@ export const split = tensorOp("split", (x, given: number | Shape, along: number 
   const total = x.shape[axis];
   const sizes =
     typeof given === "number"
-      ? range(Math.max(1, ceilDiv(total, checkCount("the size", given, 1)))).map((i) =>
+      ? range(checkPrimitives(Math.max(1, ceilDiv(total, checkCount("the size", given, 1))))).map((i) =>
           Math.min(given, total - i * given),
         )
       : checkShape(given);
@@ -205,16 +205,20 @@ export const split = tensorOp("split", (x, given: number | Shape, along: number 
     throw refuse(
       `sizes ${showShape(sizes)} add up to ${sum(sizes)}, but axis ${along} has ${total} elements`,
     );
-  return sizes.map((size, i) => sliceAxis(x, axis, sum(sizes.slice(0, i)), size));
+  let end = 0;
+  return sizes.map((size) => {
+    end += size;
+    return sliceAxis(x, axis, end - size, size);
+  });
 });
 
 export const chunk = tensorOp("chunk", (x, count: number, axis: number = 0) => {
   const size = ceilDiv(x.shape[axisOf(axis, x.shape.length)], checkCount("the count", count, 1));
-  return split(x, size || range(count).fill(0), axis);
+  return split(x, size || range(checkPrimitives(count)).fill(0), axis);
 });
 
 export const unbind = tensorOp("unbind", (x, axis: number = 0) =>
-  range(x.shape[axisOf(axis, x.shape.length)]).map((i) => select(x, axis, i)),
+  range(checkPrimitives(x.shape[axisOf(axis, x.shape.length)])).map((i) => select(x, axis, i)),
 );
 
 export function cat(tensors: readonly Value[], along = 0): Value {

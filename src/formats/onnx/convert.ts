@@ -1,11 +1,11 @@
 // Traces ONNX graphs node by node: resolves names, expands functions, and applies each op's rule.
 import type { HostArray } from "../../base/array.js";
 import { badInput, unsupported } from "../../base/errors.js";
+import { MAX_RANK } from "../../base/limits.js";
 import { product, showType, type TensorType } from "../../base/shape.js";
 import { currentScope, refuse, scoped } from "../../dsl/scope.js";
 import { Value } from "../../dsl/value.js";
 import type { Node } from "../../graph/graph.js";
-import { MAX_RANK } from "../elements.js";
 import { type Folded, Folder } from "./fold.js";
 import type { BoundInputs } from "./inputs.js";
 import { checkLimit, LIMITS } from "./limits.js";

@@ -1,8 +1,8 @@
 // Gives a model's inputs static types, from what it declares and what the user binds.
 import { array, convertArray, type HostArray } from "../../base/array.js";
 import { badInput } from "../../base/errors.js";
+import { MAX_RANK } from "../../base/limits.js";
 import { showShape, type TensorType } from "../../base/shape.js";
-import { MAX_RANK } from "../elements.js";
 import { checkLimit } from "./limits.js";
 import type { DimensionProto, GraphProto } from "./proto.js";
 import { dtypeOf } from "./tensor.js";
@@ -87,7 +87,7 @@ export function bindInputs(
   if (free.length > 0)
     throw badInput(
       `the model leaves ${free.length > 1 ? "sizes" : "size"} ${quoted(free)} open, but the IPU needs static shapes; ` +
-        `give ${free.map((name) => `--dim ${name}=N`).join(" ")} (the option \`dims\`), or sample inputs`,
+        `give ${free.map((name) => `--dim ${name}=SIZE`).join(" ")} (the option \`dims\`), or sample inputs`,
     );
   const types = inputs.map(({ name, dtype, sizes }): [string, TensorType] => {
     if (!sizes)
