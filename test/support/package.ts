@@ -8,6 +8,15 @@ import { promisify } from "node:util";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
+/** Node's arguments to check a user's files, as strictly as a user might. */
+export const TSC = [
+  join(ROOT, "node_modules/typescript/bin/tsc"),
+  "--noEmit",
+  "--strict",
+  "--module",
+  "nodenext",
+];
+
 export interface Result {
   readonly status: number;
   readonly stdout: string;
@@ -24,24 +33,24 @@ export interface Installed {
   remove(): void;
 }
 
+export function runIn(cwd: string, program: string, args: readonly string[]): Promise<Result> {
+  return promisify(execFile)(program, args, { cwd, maxBuffer: 2 ** 28 }).then(
+    ({ stdout, stderr }) => ({ status: 0, stdout, stderr }),
+    ({ code, signal, stdout, stderr }) => ({ status: code ?? signal, stdout, stderr }),
+  );
+}
+
 export async function install({ types = false } = {}): Promise<Installed> {
   const folder = mkdtempSync(join(tmpdir(), "my project "));
   const home = join(folder, "node_modules/tilewright");
   mkdirSync(home, { recursive: true });
   cpSync(join(ROOT, "package.json"), join(home, "package.json"));
   symlinkSync(join(ROOT, "node_modules"), join(home, "node_modules"), "junction");
-  const run = promisify(execFile);
-  await run(
-    process.execPath,
-    ["--import", "tsx", "scripts/build.ts", home, ...(types ? [] : ["--no-types"])],
-    { cwd: ROOT },
-  );
+  const build = ["--import", "tsx", "scripts/build.ts", home, ...(types ? [] : ["--no-types"])];
+  const built = await runIn(ROOT, process.execPath, build);
+  if (built.status) throw new Error(`the build failed:\n${built.stderr}`);
   const cli = join(home, "dist/cli.js");
-  const node = (...args: string[]): Promise<Result> =>
-    run(process.execPath, args, { cwd: folder, maxBuffer: 2 ** 28 }).then(
-      ({ stdout, stderr }) => ({ status: 0, stdout, stderr }),
-      ({ code, stdout, stderr }) => ({ status: code, stdout, stderr }),
-    );
+  const node = (...args: string[]): Promise<Result> => runIn(folder, process.execPath, args);
   return {
     folder,
     cli,
