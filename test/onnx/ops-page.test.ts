@@ -100,6 +100,14 @@ ${wrapped(inNn(/^[A-Z]/))}
 
 ${wrapped(inNn(/^[a-z]/))}
 
+### [Addons](addons.md), in \`addons\`
+
+${wrapped(Object.keys(tilewright.addons))}
+
+### [Custom vertices and tile verbs](custom-vertices.md), in \`tiles\`
+
+${wrapped(Object.keys(tilewright.tiles))}
+
 ### Gaps from PyTorch
 
 ${table("Gap", GAPS)}
