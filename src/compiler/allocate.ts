@@ -121,8 +121,15 @@ function allocateBy(schedule: Schedule, priority: Priority): Allocation {
 export function allocate(schedule: Schedule): Allocation {
   const first = allocateBy(schedule, LARGEST_FIRST);
   if (first.fits) return first;
-  const fullest = ({ tileBytes }: Allocation): number =>
-    Math.max(...tileBytes.map((tiles) => Math.max(...tiles)));
   const second = allocateBy(schedule, LONGEST_LIVED_FIRST);
-  return fullest(second) < fullest(first) ? second : first;
+  const { variables, groups, target } = schedule;
+  const better = first.tileBytes.map((tiles, ipu) =>
+    Math.max(...second.tileBytes[ipu]) < Math.max(...tiles) ? second : first,
+  );
+  const tileBytes = better.map((allocation, ipu) => allocation.tileBytes[ipu]);
+  return {
+    addresses: variables.map(({ group }, id) => better[groups[group].ipu].addresses[id]),
+    tileBytes,
+    fits: tileBytes.every((tiles) => Math.max(...tiles) <= target.tileBytes),
+  };
 }

@@ -9,7 +9,7 @@ import { Writer } from "../passes/batching.js";
 import { Roles } from "./roles.js";
 
 /** A bucket is copied on its way, so each tile gives it this much at most. More would hardly save latency. */
-const BUCKET_BYTES_PER_TILE = 24 * 1024;
+const BUCKET_BYTES_PER_TILE = 12 * 1024;
 
 /** A weight that several IPUs use has a share of its gradient on each, which need cross only once in a step. */
 function sharesOf(into: BodyBuilder, id: ValueId): ValueId[] {
