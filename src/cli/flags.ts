@@ -1,6 +1,9 @@
 // The flags that every command with a MODEL shares.
+import { realpathSync } from "node:fs";
+import { resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import type { FloatType } from "../base/dtype.js";
+import { badInput } from "../base/errors.js";
 import { TARGETS, type TargetName } from "../program/target.js";
 
 export interface ModelFlags {
@@ -32,6 +35,22 @@ function collectDim(text: string, earlier: ModelFlags["dim"]): ModelFlags["dim"]
   const [, name, size] = /^(.+)=(\d+)$/s.exec(text) ?? [];
   if (!name) throw new InvalidArgumentError("It must be a name and a whole number, as in batch=4.");
   return { ...earlier, [name]: wholeNumber(0)(size) };
+}
+
+type Outputs = Partial<Record<"out" | "trace" | "saveWeights", string>>;
+
+function identityOf(path: string): string {
+  try {
+    return realpathSync(path);
+  } catch {
+    return resolve(path);
+  }
+}
+
+/** A slip of the shell's completion must not cost a user's model. */
+export function keepSafe(read: readonly string[], written: readonly (string | undefined)[]): void {
+  const lost = read.find((path) => written.some((out) => out && identityOf(out) === identityOf(path)));
+  if (lost) throw badInput(`${lost} is given both to read and to write; choose another name for the output`);
 }
 
 /** A command that takes a MODEL. `action` gets the shared flags and the command's own. */
@@ -68,7 +87,10 @@ export function modelCommand<Flags extends ModelFlags>(
     .addHelpText("after", `\nExample:\n  tilewright ${about.name} ${about.example}`);
   for (const option of shared) command.addOption(option.helpGroup("Model options:"));
   // `--input` is not variadic, or it would swallow a MODEL that came after it.
-  return command.action((model: string, more: string[], flags: Flags) =>
-    action(model, { ...flags, input: [...(flags.input ?? []), ...more] }),
-  );
+  return command.action((model: string, more: string[], flags: Flags & Outputs) => {
+    // A program may be compiled again in its place.
+    const inPlace = about.name === "compile" && /\.twx$/i.test(model);
+    if (!inPlace) keepSafe([model], [flags.out, flags.trace, flags.saveWeights]);
+    return action(model, { ...flags, input: [...(flags.input ?? []), ...more] });
+  });
 }

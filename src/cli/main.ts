@@ -11,6 +11,7 @@ import { runCommand } from "./commands/run.js";
 import { targetsCommand } from "./commands/targets.js";
 import { tuneCommand } from "./commands/tune.js";
 import { clearProgress, printMessage } from "./terminal.js";
+import { attributed } from "./user-module.js";
 
 const COMMANDS = [
   runCommand,
@@ -23,6 +24,7 @@ const COMMANDS = [
   targetsCommand,
 ];
 
+const GRACE_MS = 1000;
 const BUG = 1;
 const STATUS: Record<ErrorCode, number> = {
   "bad-input": 2,
@@ -74,7 +76,19 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   process.exitCode = STATUS["bad-input"];
 });
 
-// Not awaited: a user's module that imports the library would then wait for this one, and this one for it.
-root.parseAsync().catch((error) => {
-  process.exitCode = statusOf(error);
+function exitOnceWritten(): void {
+  process.stdout.write("", () => process.stderr.write("", () => process.exit()));
+}
+
+process.on("uncaughtException", (error) => {
+  process.exit(statusOf(attributed(error)));
 });
+
+// Not awaited: a user's module that imports the library would then wait for this one, and this one for it.
+root
+  .parseAsync()
+  .catch((error) => {
+    process.exitCode = statusOf(error);
+  })
+  // A model may have left a timer or a connection open.
+  .then(() => setTimeout(exitOnceWritten, GRACE_MS).unref());

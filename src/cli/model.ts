@@ -2,14 +2,13 @@
 import { Console } from "node:console";
 import { extname } from "node:path";
 import { badInput } from "../base/errors.js";
-import { openFile } from "../formats/files.js";
-import { readNpy } from "../formats/npy.js";
+import { kindOfPath, openFile } from "../formats/files.js";
 import { wrongFormat } from "../formats/recognise.js";
 import type { Graph } from "../graph/graph.js";
 import type { CompileOptions } from "../program/options.js";
 import { compile } from "../runtime/compile.js";
 import { mapArrays, sliceRows } from "../runtime/data/rows.js";
-import { readArrays } from "../runtime/data/sources.js";
+import { holdsSeveral, readArray, readArrays } from "../runtime/data/sources.js";
 import type { Arrays } from "../runtime/engine.js";
 import { microBatchesPerRun } from "../runtime/inputs.js";
 import { readOptions } from "../runtime/options-file.js";
@@ -24,11 +23,11 @@ async function readInputs(specs: readonly string[]): Promise<Arrays> {
   const inputs = new Map<string, Arrays[string]>();
   for (const spec of specs) {
     const [, name, file] = /^(.+?)=(.+)$/s.exec(spec) ?? [];
-    const several = /\.(npz|safetensors)$/i.test(spec);
+    const several = holdsSeveral(spec) && (!name || (await kindOfPath(spec)) !== "missing");
     if (!several && !name)
       throw badInput(`an input is NAME=FILE.npy, or an .npz of several, but got "${spec}"`);
     for (const [each, array] of Object.entries(
-      several ? await readArrays(spec) : { [name]: await readNpy(file) },
+      several ? await readArrays(spec) : { [name]: await readArray(file) },
     )) {
       if (inputs.has(each)) throw badInput(`input "${each}" is given twice`);
       inputs.set(each, array);

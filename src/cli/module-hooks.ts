@@ -5,12 +5,13 @@ import { readFileSync, statSync } from "node:fs";
 import { createRequire, type LoadHook, type ResolveHook } from "node:module";
 import { fileURLToPath } from "node:url";
 import type { TransformFailure } from "esbuild";
+import { encodingOf } from "../formats/encoding.js";
 
 /** As TypeScript resolves: "./a.js" may mean a.ts, and "./a" a.ts, a.js or a folder's index. */
 function sourceFor(url: URL): string {
   const { href } = url;
   const guesses = [
-    href.replace(/\.(m?)js$/, ".$1ts"),
+    href.replace(/\.([cm]?)js$/, ".$1ts"),
     ...[".ts", ".js", "/index.ts", "/index.js"].map((end) => href + end),
   ];
   return (
@@ -44,9 +45,10 @@ function withoutTypes(text: string, path: string): string {
 
 export const load: LoadHook = (url, context, next) => {
   const path = url.startsWith("file:") ? fileURLToPath(url) : "";
-  const typed = /\.m?ts$/i.test(path);
+  const typed = /\.[cm]?ts$/i.test(path);
   if (!typed && !(isUsers(url) && /\.m?js$/i.test(path))) return next(url, context);
-  const text = readFileSync(path, "utf8");
+  const bytes = readFileSync(path);
+  const text = new TextDecoder(encodingOf(bytes)).decode(bytes);
   // Node 20 takes a .js file for CommonJS unless a package.json says otherwise, and a model needs none.
   if (!typed && !/^\s*(import|export)[\s{*"']/m.test(text)) return next(url, context);
   return { format: "module", source: withoutTypes(text, path), shortCircuit: true };

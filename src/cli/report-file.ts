@@ -1,10 +1,10 @@
 // Reads what `--json` printed. Later releases may add fields, so only those that a diff needs are checked.
 import { isRecord, showValue } from "../base/checks.js";
+import { encodingOf } from "../formats/encoding.js";
 import { openFile } from "../formats/files.js";
 import { wrongFormat } from "../formats/recognise.js";
 import { badFile } from "../formats/source.js";
 import type { Comparable } from "../profiler/diff.js";
-import { encodingOf } from "../runtime/options-file.js";
 
 /** A list has the form of its items. A name that ends in "?" may be missing. */
 type Form = "number" | "string" | "boolean" | readonly [Form] | { readonly [name: string]: Form };

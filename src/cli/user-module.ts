@@ -8,21 +8,43 @@ import type { Graph } from "../graph/graph.js";
 import { isGraph } from "../runtime/compile.js";
 import { printMessage } from "./terminal.js";
 
+function usersFrames(error: unknown): string[] {
+  const ours = new URL(".", import.meta.url).href;
+  return String((error as Error)?.stack)
+    .split("\n")
+    .filter((line) => /^\s+at .*:\d+:\d+/.test(line) && !line.includes("node:") && !line.includes(ours));
+}
+
 /** What a user's code throws is not a bug of ours. Its frames show where it came from. */
+function failure(name: string, cause: unknown): TilewrightError {
+  if (cause instanceof TilewrightError) return cause;
+  return new TilewrightError("bad-input", [`${name} failed: ${cause}`, ...usersFrames(cause)].join("\n"), {
+    cause,
+  });
+}
+
+/** For an error that nothing awaited, as from a model's timer. Only its frames tell whose it is. */
+export function attributed(error: unknown): unknown {
+  return usersFrames(error).some((frame) => !frame.includes("node_modules"))
+    ? failure("the model", error)
+    : error;
+}
+
 async function explained<T>(source: ByteSource, work: () => Promise<T>): Promise<T> {
+  let stalled = (): void => {};
+  // Node would end with status 0 when nothing is left that could settle the module's promise.
+  const stall = new Promise<never>((_, reject) => {
+    stalled = () => reject(badInput(`${source.name} awaits a promise that nothing will settle`));
+  });
+  process.once("beforeExit", stalled);
   try {
-    return await work();
+    return await Promise.race([work(), stall]);
   } catch (cause) {
-    if (cause instanceof TilewrightError) throw cause;
-    const ours = new URL(".", import.meta.url).href;
-    const frames = String((cause as Error)?.stack)
-      .split("\n")
-      .filter((line) => /^\s+at .*:\d+:\d+/.test(line) && !line.includes("node:") && !line.includes(ours));
-    if (cause instanceof SyntaxError && !frames.length)
+    if (cause instanceof SyntaxError && !usersFrames(cause).length)
       throw await wrongFormat(source, "a module", cause.message);
-    throw new TilewrightError("bad-input", [`${source.name} failed: ${cause}`, ...frames].join("\n"), {
-      cause,
-    });
+    throw failure(source.name, cause);
+  } finally {
+    process.off("beforeExit", stalled);
   }
 }
 

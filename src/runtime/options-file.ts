@@ -1,6 +1,7 @@
 import type { Node, ParseError } from "jsonc-parser";
-import { satisfying } from "../base/checks.js";
+import { satisfying, showValue } from "../base/checks.js";
 import { badInput, TilewrightError } from "../base/errors.js";
+import { encodingOf } from "../formats/encoding.js";
 import { openFile, type Path } from "../formats/files.js";
 import { wrongFormat } from "../formats/recognise.js";
 import { badFile } from "../formats/source.js";
@@ -14,12 +15,6 @@ const MAX_DEPTH = 32;
 const FILE_FIELDS = {
   version: satisfying(`${VERSION}, the version that this tilewright reads`, (value) => value === VERSION),
 };
-
-/** Windows PowerShell writes UTF-16. The decoder drops a byte-order mark. */
-export function encodingOf([first, second]: Uint8Array): string {
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return "utf-16le";
-  return (first === 0xfe && second === 0xff) || (first === 0 && second) ? "utf-16be" : "utf-8";
-}
 
 function place(text: string, offset: number): string {
   const lines = text.slice(0, offset).split(/\r\n|\r|\n/);
@@ -65,9 +60,10 @@ export async function readOptions(path: Path): Promise<CompileOptions> {
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true });
   if (errors.length || !tree) {
-    const [{ error, offset }] = errors;
+    const [{ error, offset, length }] = errors;
     const problem = printParseErrorCode(error).replace(/(?<=.)[A-Z]/g, " $&");
-    throw await refuse(`${problem.toLowerCase()} at ${place(text, offset)}`);
+    const found = length ? `, where it has ${showValue(text.slice(offset, offset + length))}` : "";
+    throw await refuse(`${problem.toLowerCase()} at ${place(text, offset)}${found}`);
   }
   const repeated = firstRepeatedKey(tree);
   if (repeated)

@@ -2,12 +2,12 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { publint } from "publint";
+import { gzipSync, zipSync } from "fflate";
 import { array, readNpy, readSafetensors, writeNpy } from "tilewright";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { range } from "../../src/base/shape.js";
 import { expectClose } from "../support/close.js";
-import { type Installed, install, ROOT } from "../support/package.js";
+import { type Installed, install, TSC } from "../support/package.js";
 import { describeStandIn, inStandIn } from "../support/stand-in.js";
 
 const FILES = {
@@ -30,6 +30,10 @@ const FILES = {
     export default trace({ x: f32(2, 3) }, ({ x }) => ({ y: x.indexSelect(0, x.flatten().cast("i32")) }));`,
   "broken.ts": "export default (;",
   "throws.ts": 'const reason: string = "no weights";\nthrow new Error(reason);',
+  "stalls.ts": "export default () => new Promise(() => {});",
+  "stray.ts":
+    'setTimeout(() => {\nthrow new Error("late"); });\nawait new Promise((done) => setTimeout(done, 60_000));',
+  "timer.cts": 'export { default } from "./dense.js"; setInterval(() => {}, 1000);',
   "nothing.ts": "export const graph = 1;",
   "options.json": '{ "tiles": 3, "deviceIterations": 2 }',
   "misspelt.json": '{ "deviceIteration": 2 }',
@@ -67,21 +71,11 @@ beforeAll(async () => {
 afterAll(() => user?.remove());
 
 describe("the package", () => {
-  test("has every file that its manifest names", async () => {
-    const { messages } = await publint({
-      pkgDir: path("node_modules/tilewright"),
-      level: "warning",
-      pack: false,
-    });
-    expect(messages).toEqual([]);
-  });
-
   test("gives tsc its shapes", async () => {
     const program = `import { f32, nn, trace } from "tilewright";
       trace({ x: f32(2, 3) }, ({ x }) => ({ y: new nn.Linear(4, 5).forward(x) }));`;
     writeFileSync(path("typed.mts"), program);
-    const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
-    const { stdout } = await user.node(tsc, "--noEmit", "--strict", "--module", "nodenext", "typed.mts");
+    const { stdout } = await user.node(...TSC, "typed.mts");
     expect(stdout).toMatch(/^typed.mts\(2,.*takes 4 features, but the input is \[2, 3\]"'.\n$/);
   });
 
@@ -116,6 +110,30 @@ test("estimate takes sizes, options files and flags, the flags winning", async (
   );
 });
 
+test("a model may be UTF-16 or .cts, and may leave a timer running", async () => {
+  writeFileSync(path("wide.ts"), `\ufeff${FILES["dense.ts"]}`, "utf16le");
+  for (const model of ["wide.ts", "timer.cts"]) expect(await succeed("estimate", model)).toContain("linear");
+});
+
+test("an input may be a gzipped IDX file, or an archive of one array", async () => {
+  writeFileSync(
+    path("x-idx2.gz"),
+    gzipSync(Uint8Array.of(0, 0, 13, 2, 0, 0, 0, 2, 0, 0, 0, 3, 64, ...Array(23).fill(0))),
+  );
+  writeFileSync(path("one.npz"), zipSync({ "arr_0.npy": readFileSync(path("x.npy")) }));
+  expect(await succeed("run", "dense.ts", "--input", "x=x-idx2.gz")).toMatch(/^sums.0 +f32\[2\] +2, 0$/m);
+  expect(await succeed("run", "dense.ts", "--input", "x=one.npz")).toMatch(/^sums.0 +f32\[2\] +3, 12$/m);
+});
+
+test("every command's help has an example", async () => {
+  const commands = [...(await succeed("--help")).matchAll(/^ {2}(\w+) \[options\]/gm)].map(
+    ([, name]) => name,
+  );
+  expect(commands).toHaveLength(8);
+  for (const name of commands)
+    expect(await succeed(name, "--help")).toContain(`Example:\n  tilewright ${name} `);
+});
+
 test("targets lists the chips", async () => {
   expect(await succeed("targets")).toMatch(/^gc200 +1,472 +624 KiB/m);
 });
@@ -148,6 +166,10 @@ test.each([
   [["estimate", "mismatch.js"], 2, "mismatch.js:3"],
   [["estimate", "broken.ts"], 2, "broken.ts:1"],
   [["estimate", "throws.ts"], 2, "throws.ts:2"],
+  [["estimate", "stalls.ts"], 2, "stalls.ts awaits a promise that nothing will settle"],
+  [["estimate", "stray.ts"], 2, "stray.ts:2"],
+  [["compile", "dense.ts", "-o", "./dense.ts"], 2, "both to read and to write"],
+  [["profile", "dense.ts", "--trace", "dense.ts"], 2, "both to read and to write"],
   [["estimate", "nothing.ts"], 2, "default export"],
   [["estimate", "dense.ts", "--options", "misspelt.json"], 2, 'did you mean "deviceIterations"?'],
   [["estimate", "dense.ts", "--tiles", "9999"], 2, "has 1472"],

@@ -12,7 +12,7 @@ import {
   showGrowth,
   showPlans,
 } from "../../profiler/diff.js";
-import { wholeNumber } from "../flags.js";
+import { keepSafe, wholeNumber } from "../flags.js";
 import { readReport } from "../report-file.js";
 import { printJson, printMessage, printResult } from "../terminal.js";
 
@@ -74,6 +74,7 @@ function guard({ cycles, fits }: Diff, percent: number): void {
 }
 
 async function run(before: string, after: string, flags: DiffFlags): Promise<void> {
+  keepSafe([before, after], [flags.out]);
   const diff = diffOf(await readReport(before), await readReport(after), flags);
   if (flags.out) {
     const { pageOf } = await import("../../profiler/html.js");
