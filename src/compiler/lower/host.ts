@@ -5,6 +5,7 @@ import type { OpOf, State } from "../../graph/graph.js";
 import type { Stream } from "../../program/program.js";
 import { stridedView } from "../layout/view.js";
 import { transfersOf } from "../passes/batching.js";
+import { outputDType } from "../passes/output-sums.js";
 import type { Emitter } from "./emitter.js";
 import { home } from "./homes.js";
 import {
@@ -47,7 +48,8 @@ export function lowerOutput(e: Emitter, { name, mode }: OpOf<"output">, value: V
     value.place();
     return;
   }
-  const type = e.graph.outputs[name] ?? { dtype: value.dtype, shape: value.shape };
+  const { dtype, shape } = e.graph.outputs[name] ?? value;
+  const type = { dtype: outputDType(dtype, mode ?? e.options.outputMode), shape };
   stream(
     e,
     departing(e, value, {

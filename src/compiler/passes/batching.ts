@@ -26,6 +26,7 @@ import type { ResolvedOptions } from "../../program/options.js";
 import { isTransfer, Roles } from "../ipus/roles.js";
 import { type Section, sectionsOf } from "../ipus/sections.js";
 import { nameOf } from "./names.js";
+import { outputDType } from "./output-sums.js";
 
 /** How many micro batches of one replica a run returns. */
 export function transfersOf(
@@ -43,8 +44,10 @@ export function runOutputs({ body, outputs }: Graph, options: ResolvedOptions): 
   );
   return Object.fromEntries(
     Object.entries(outputs).map(([name, { dtype, shape }]) => {
-      const count = transfersOf(modes.get(name) ?? options.outputMode, options) * options.replicationFactor;
-      return [name, { dtype, shape: count === 1 ? shape : [count * (shape[0] ?? 1), ...shape.slice(1)] }];
+      const mode = modes.get(name) ?? options.outputMode;
+      const count = transfersOf(mode, options) * options.replicationFactor;
+      const joined = count === 1 ? shape : [count * (shape[0] ?? 1), ...shape.slice(1)];
+      return [name, { dtype: outputDType(dtype, mode), shape: joined }];
     }),
   );
 }
@@ -327,8 +330,7 @@ class Batching {
     const writer = new Writer(into, node);
     if (mode === "all") into.copy(node, this.body, [x]);
     else if (mode === "final") writer.write(key, x);
-    else if (mode === "sum")
-      writer.write(key, writer.map(type.dtype === "bool" ? "or" : "add", writer.read(key, type), x));
+    else if (mode === "sum") writer.write(key, writer.map("add", writer.read(key, type), x));
     else {
       const { gradientAccumulation } = this.options;
       const done = writer.read(key, { dtype: "i32", shape: [] });

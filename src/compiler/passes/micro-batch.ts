@@ -4,6 +4,7 @@ import type { ResolvedOptions } from "../../program/options.js";
 import { foldScales } from "./fold-scales.js";
 import { half } from "./half.js";
 import { applyOpOptions } from "./names.js";
+import { widenSums } from "./output-sums.js";
 import { recomputed } from "./recompute.js";
 import { simplify } from "./simplify.js";
 import { stochastic } from "./stochastic.js";
@@ -14,6 +15,7 @@ import { addTraps } from "./traps.js";
 export function microBatch(graph: Graph, options: ResolvedOptions, traps: string[] = []): Body {
   let body = foldScales(simplify(applyOpOptions(graph.body, options.ops)));
   if (options.half) body = half(body, options.outputMode);
+  body = widenSums(body, options.outputMode);
   if (options.stochasticRounding) body = stochastic(body);
   if (options.syntheticData) body = synthetic(body);
   if (options.floatingPointTraps) body = addTraps(body, traps);
