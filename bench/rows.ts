@@ -163,6 +163,7 @@ async function startUpRow(folder: string): Promise<Result> {
 
 async function compileMs(model: Model): Promise<number> {
   const graph = await importOnnx(model.bytes);
+  await timesOf(() => compile(graph), WARM_UP_MS);
   return median(await timesOf(() => compile(graph), WARM_UP_MS));
 }
 
