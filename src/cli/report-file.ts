@@ -53,14 +53,15 @@ function faultsIn(value: unknown, form: Form, path: string): string[] {
 
 export async function readReport(path: string): Promise<Comparable> {
   const source = await openFile(path);
-  const refuse = (reason: string): Promise<Error> => wrongFormat(source, "a report", `${reason}; ${WAY_OUT}`);
+  const refuse = (reason: string): Promise<Error> =>
+    wrongFormat(source, "JSON text", `${reason}; ${WAY_OUT}`);
   if (source.sizeBytes > MAX_BYTES) throw await refuse("it is larger than 256 MiB");
   const bytes = await source.read(0, source.sizeBytes);
   let report: unknown;
   try {
     report = JSON.parse(new TextDecoder(encodingOf(bytes)).decode(bytes));
-  } catch {
-    throw await refuse("it is not JSON");
+  } catch (error) {
+    throw await refuse((error as Error).message);
   }
   if (isRecord(report) && typeof report.version === "number" && report.version !== 1)
     throw badFile(source, `is a report of version ${report.version}, and this tilewright reads version 1`);

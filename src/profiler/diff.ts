@@ -74,6 +74,13 @@ export function showPlans({ status, plan }: OpChange): string {
   return plan.before === plan.after ? "" : `${plan.before} → ${plan.after}`;
 }
 
+/** The order of keys means nothing, and tools such as jq change it. */
+function canonical(value: unknown): string {
+  return JSON.stringify(value, (_, each) =>
+    isRecord(each) ? Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1)) : each,
+  );
+}
+
 function optionChanges(a: Comparable, b: Comparable): Diff["options"] {
   const [before, after] = [a, b].map(
     ({ options, target }) => new Map(Object.entries({ ...options, target })),
@@ -83,7 +90,7 @@ function optionChanges(a: Comparable, b: Comparable): Diff["options"] {
       ? `${Object.keys(value).length} set`
       : (JSON.stringify(value) ?? "unset");
   return [...new Set([...before.keys(), ...after.keys()])]
-    .filter((name) => JSON.stringify(before.get(name)) !== JSON.stringify(after.get(name)))
+    .filter((name) => canonical(before.get(name)) !== canonical(after.get(name)))
     .map((name) => ({ name, before: shown(name, before.get(name)), after: shown(name, after.get(name)) }));
 }
 

@@ -22,6 +22,13 @@ const after = report(
   { options: { half: true } },
 );
 
+test("the order of an option's keys is no change", () => {
+  const grouped = (inputGroups) => report([], { options: { inputGroups } });
+  const same = diffOf(grouped({ size: 1, stride: 2 }), grouped({ size: 1, stride: 2 }));
+  expect(diffOf(grouped({ size: 1, stride: 2 }), grouped({ stride: 2, size: 1 }))).toEqual(same);
+  expect(diffOf(grouped({ size: 1, stride: 2 }), grouped({ size: 2, stride: 1 }))).not.toEqual(same);
+});
+
 test("matches ops by kind and name, and leaves out the host unless told", () => {
   const diff = diffOf(before, after);
   expect(diff.cycles).toEqual({ before: 157, after: 137 });
@@ -60,7 +67,7 @@ test("reads a report with fields that it does not know, and one that PowerShell 
 });
 
 test.each([
-  ["{", /not JSON/],
+  ["{", /cannot be read as JSON text/],
   ["null", /must be an object/],
   [JSON.stringify({ half: true }), /target is missing.*estimate MODEL --json/],
   [JSON.stringify({ ...before, version: 2 }), /version 2/],
