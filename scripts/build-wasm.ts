@@ -70,6 +70,6 @@ export async function buildWasm(): Promise<void> {
 }
 
 /** Vitest calls this before the first test. */
-export const setup = buildWasm;
+export const setup = (): Promise<void> => buildWasm();
 
 if (process.argv[1] === SELF) await buildWasm();

@@ -7,7 +7,7 @@ import type { Place, TileMemory } from "../estimate/memory.js";
 import type { Report } from "../estimate/report.js";
 import type { Activity } from "../estimate/step-cost.js";
 import type { Interval } from "../program/liveness.js";
-import type { Step, TileGroup } from "../program/program.js";
+import type { TileGroup } from "../program/program.js";
 
 /** The estimate, with what runs have shown. This is what `--json` prints. */
 export interface RunReport extends Report {
@@ -19,7 +19,7 @@ export interface RunReport extends Report {
 
 /** A step of a run, once however often it runs. A `while` or an `if` stands for the test of its flag. */
 export interface StepProfile {
-  readonly kind: Exclude<Step["kind"], "repeat" | "call">;
+  readonly kind: "compute" | "exchange" | "stream" | "callback" | "link" | "remote" | "while" | "if";
   readonly activity: Activity;
   readonly op: number;
   readonly ipu: number;

@@ -61,7 +61,8 @@ export function asHostArray(value: unknown, what: string): HostArray {
 }
 
 function wayOut({ graph, options }: Batched, name: string, wanted: TensorType, given: HostArray): string {
-  if (sameShape(wanted.shape, given.shape)) return `; give it as array(values, shape, "${wanted.dtype}")`;
+  if (sameShape(wanted.shape, given.shape))
+    return `; give it as array(values, shape, "${wanted.dtype}"), or save its file in that type`;
   if (wanted.shape[0] === given.shape[0] || microBatchesPerRun(options) === 1) return "";
   const factors = [...batchFactors(options), ["micro batch", graph.inputs[name].shape[0] ?? 1]];
   const terms = factors.map(([factor, size]) => `${factor} ${size}`).join(" × ");

@@ -245,13 +245,3 @@ function sortedPositions(keys: Int32Array): Int32Array {
   for (let key = 1; key < next.length; key++) next[key] += next[key - 1];
   return keys.map((key) => next[key]++);
 }
-
-/** How many elements the tables write in each part. */
-export function coverage(tables: readonly Boxes[], parts: number): Float64Array {
-  const written = new Float64Array(parts);
-  for (const boxes of tables) {
-    const sizes = boxes.shapes.map(({ loops, run }) => run * product(loops.map((loop) => loop.count)));
-    for (let i = 0; i < boxes.shape.length; i++) written[boxes.toPart[i]] += sizes[boxes.shape[i]];
-  }
-  return written;
-}
