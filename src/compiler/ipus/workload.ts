@@ -92,7 +92,12 @@ export class Places {
     const { tiles, partials } = this.options;
     const inner = bodiesOf(op).flatMap((body) => body.nodes.map((node) => this.roughCycles(node, body)));
     if (inner.length) return sum(inner) * ((op.kind === "loop" && op.trips) || 1);
-    if (isView(op) || !inputs.length) return 0;
+    if (op.kind === "input" || op.kind === "output")
+      return (
+        (sizeBytes(types[[...inputs, ...outputs][0]]) / this.target.hostBytesPerSecond) * this.target.clockHz
+      );
+    // Not nothing, so that it takes its share of whatever its row turns out to cost.
+    if (isView(op) || !inputs.length) return 1;
     const moving =
       (ROUGH.cyclesPerByte * sum([...inputs, ...outputs].map((id) => sizeBytes(types[id])))) / tiles;
     if (op.kind !== "dot" && op.kind !== "conv") return ROUGH.other + moving;
