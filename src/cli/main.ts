@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
-import { type ErrorCode, TilewrightError } from "../base/errors.js";
+import { badInput, type ErrorCode, TilewrightError } from "../base/errors.js";
 import { compileCommand } from "./commands/compile.js";
 import { diffCommand } from "./commands/diff.js";
 import { estimateCommand } from "./commands/estimate.js";
@@ -84,9 +84,15 @@ process.on("uncaughtException", (error) => {
   process.exit(statusOf(attributed(error)));
 });
 
+// Node would end with status 0 when nothing is left that could settle the command's promise.
+const stalled = new Promise<never>((_, reject) =>
+  process.once("beforeExit", () =>
+    reject(badInput("the model, or a host function of it, awaits a promise that nothing will settle")),
+  ),
+);
+
 // Not awaited: a user's module that imports the library would then wait for this one, and this one for it.
-root
-  .parseAsync()
+Promise.race([root.parseAsync(), stalled])
   .catch((error) => {
     process.exitCode = statusOf(error);
   })

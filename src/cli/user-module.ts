@@ -31,20 +31,12 @@ export function attributed(error: unknown): unknown {
 }
 
 async function explained<T>(source: ByteSource, work: () => Promise<T>): Promise<T> {
-  let stalled = (): void => {};
-  // Node would end with status 0 when nothing is left that could settle the module's promise.
-  const stall = new Promise<never>((_, reject) => {
-    stalled = () => reject(badInput(`${source.name} awaits a promise that nothing will settle`));
-  });
-  process.once("beforeExit", stalled);
   try {
-    return await Promise.race([work(), stall]);
+    return await work();
   } catch (cause) {
     if (cause instanceof SyntaxError && !usersFrames(cause).length)
       throw await wrongFormat(source, "a module", cause.message);
     throw failure(source.name, cause);
-  } finally {
-    process.off("beforeExit", stalled);
   }
 }
 

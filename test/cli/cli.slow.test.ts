@@ -30,6 +30,9 @@ const FILES = {
     export default trace({ x: f32(2, 3) }, ({ x }) => ({ y: x.indexSelect(0, x.flatten().cast("i32")) }));`,
   "broken.ts": "export default (;",
   "throws.ts": 'const reason: string = "no weights";\nthrow new Error(reason);',
+  "waits.js": `
+    import { f32, hostCall, trace } from "tilewright";
+    export default trace({ x: f32(2, 3) }, ({ x }) => ({ y: hostCall("f", [x], [f32()], () => new Promise(() => {}))[0] }));`,
   "stalls.ts": "export default () => new Promise(() => {});",
   "stray.ts":
     'setTimeout(() => {\nthrow new Error("late"); });\nawait new Promise((done) => setTimeout(done, 60_000));',
@@ -166,7 +169,8 @@ test.each([
   [["estimate", "mismatch.js"], 2, "mismatch.js:3"],
   [["estimate", "broken.ts"], 2, "broken.ts:1"],
   [["estimate", "throws.ts"], 2, "throws.ts:2"],
-  [["estimate", "stalls.ts"], 2, "stalls.ts awaits a promise that nothing will settle"],
+  [["estimate", "stalls.ts"], 2, "a promise that nothing will settle"],
+  [["run", "waits.js", ...X], 2, "a promise that nothing will settle"],
   [["estimate", "stray.ts"], 2, "stray.ts:2"],
   [["compile", "dense.ts", "-o", "./dense.ts"], 2, "both to read and to write"],
   [["profile", "dense.ts", "--trace", "dense.ts"], 2, "both to read and to write"],
