@@ -4,8 +4,9 @@ import { bytesOf } from "../base/dtype.js";
 import { TilewrightError } from "../base/errors.js";
 import { product, sum } from "../base/shape.js";
 import { blockBytes, residentBytes } from "../estimate/resident.js";
-import type { Graph } from "../graph/graph.js";
+import { type Body, bodiesOf, type Graph } from "../graph/graph.js";
 import { retracers } from "../graph/retrace.js";
+import { rewriteBody } from "../graph/rewrite.js";
 import { type CompileOptions, type ResolvedOptions, resolveOptions } from "../program/options.js";
 import type { Program, Schedule } from "../program/program.js";
 import { allocate } from "./allocate.js";
@@ -111,6 +112,20 @@ function smallerBatches(graph: Graph, overflow: number): Remedy[] {
   }));
 }
 
+/** The graph without the splits and mappings that its code asks for, if it has any. */
+function unplaced(graph: Graph): Remedy[] {
+  const isPlaced = ({ nodes }: Body): boolean =>
+    nodes.some(({ op, hints }) => op.kind === "mapTo" || hints.split || bodiesOf(op).some(isPlaced));
+  const body = (): Body =>
+    rewriteBody(graph.body, (node, inputs, into, from) =>
+      node.op.kind === "mapTo"
+        ? inputs
+        : into.copy({ ...node, hints: { ...node.hints, split: undefined } }, from, inputs),
+    );
+  const advice = "the planner's own splits and mappings: leave split and mapTo out of the model";
+  return isPlaced(graph.body) ? [{ advice, graph: () => ({ ...graph, body: body() }) }] : [];
+}
+
 /** Lists of remedies, mildest first. Of each list only the first that fits is offered. */
 function candidates(program: Program): Remedy[][] {
   const { graph, options, target } = program;
@@ -140,6 +155,7 @@ function candidates(program: Program): Remedy[][] {
       advice: "the planner's own splits and mappings: leave out the option ops",
       options: { ops: {} },
     }),
+    when(load < 1, ...unplaced(graph)),
     when(
       !options.half &&
         load < (graph.training ? 1 : 2) &&

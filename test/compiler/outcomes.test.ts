@@ -22,3 +22,14 @@ test("top-k takes no more cycles than sorting everything", async () => {
   const whole = await cyclesFor(4001);
   for (const k of [50, 200]) expect(await cyclesFor(k)).toBeLessThanOrEqual(1.05 * whole);
 });
+
+test.each([
+  ["split", (a) => a.matmul(a, { split: { m: 1, k: 1, n: 1 } })],
+  ["mapTo", (a) => a.mapTo({ tiles: [0] }).exp()],
+])("leaving out a %s that overfills a tile is offered as a remedy", async (_, fn) => {
+  const program = await compile(
+    trace({ a: f32(512, 512) }, ({ a }) => ({ y: fn(a) })),
+    { tiles: 16 },
+  );
+  await expect(simulate(program)).rejects.toThrow("leave split and mapTo out of the model");
+});
