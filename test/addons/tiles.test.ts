@@ -17,6 +17,7 @@ import {
 } from "../../src/index.js";
 import { allSteps } from "../../src/program/walk.js";
 import { tiledOf } from "../../src/runtime/program.js";
+import { emitKernel } from "../../src/sim-wasm/kernels/emit.js";
 import { compiled, run, wave } from "../passes/support.js";
 import { expectClose } from "../support/close.js";
 import { applied, each, power, powerGradient, scaled, tileTests, unary } from "./tile-cases.js";
@@ -88,6 +89,18 @@ describe("checked mode", () => {
   it("catches an access out of bounds, as fast mode does", async () => {
     await fails(beyond, /tile 2, in probe .*tile-cases.ts.* reaches x\[12\].* outside its 12 elements/);
     await fails(beyond, /reaches x\[12\]/, { open: (program) => simulate(program, { threads: 1 }) });
+  });
+
+  // They would read the record of the last custom vertex, and past its end if they have more operands.
+  it("leaves the checks out of the library's kernels in fast mode", async () => {
+    const graph = trace({ x: f32(2, 3, 4) }, ({ x }) => ({
+      y: tiles.map(power, { x, n: 2 }).y.mul(x).sum(0),
+    }));
+    const types = verticesOf(await compiled(graph)).map(({ type }) => type);
+    const callsWith = (checks) =>
+      JSON.stringify(types.map((type) => emitKernel(type, checks, {}))).match(/call (readable|check)/g);
+    expect(callsWith("bounds")).toContain("call readable");
+    expect(callsWith("none")).toBeNull();
   });
 
   it("catches races between two writes, and between a read and a write", async () => {

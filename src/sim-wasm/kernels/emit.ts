@@ -126,12 +126,14 @@ class Emitter {
         const first = word(3 + 2 * e);
         const own = code.op("select", scratch, i32(0), code.op("i32.lt_u", first, i32(SCRATCH_BYTES)));
         const base = sum(code, [first, own, product(code, nth, word(4 + 2 * e))]);
+        // An unchecked vertex has no ENTER record, so it must not even ask what is readable.
+        if (checks === "none") return new EdgeAccess(this.s, edge, base, undefined);
         const checking = {
           edge: e,
           readable: edge.access === "out" ? i32(0) : code.now("call readable", i32(e)),
           writes: !inOrder.includes(e),
         };
-        return new EdgeAccess(this.s, edge, base, checks === "none" ? undefined : checking);
+        return new EdgeAccess(this.s, edge, base, checking);
       });
       for (const edge of inOrder) code.do("call checkBounds", i32(edge), iterations);
       this.nest(vertex.parallel, true, this.parallelWidths(), () => {
