@@ -34,6 +34,17 @@ test("a split is taken as given, and the planner fills in the rest", async () =>
   expect(split.m * split.n).toBeGreaterThan(100);
 });
 
+test.each([1024, 2048])(
+  "a count that a panel's grain would round is met by streaming that side (%i)",
+  async (size) => {
+    const split = { m: 16, k: 4, n: 23 };
+    const graph = trace({ a: f32(size, size), b: f32(size, size) }, ({ a, b }) => ({
+      c: a.matmul(b, { split }),
+    }));
+    expect(productOf(await compileGraph(graph, {})).product.split).toEqual({ batch: 1, ...split });
+  },
+);
+
 test("the ops option overrides the code", async () => {
   const ops = { scores: { split: { m: 2, k: 1, n: 1 }, mapping: { parts: [2, 1], tiles: [9, 4] } } };
   const program = await compileGraph(scores({ split: { m: 16 } }), { ops });

@@ -101,8 +101,16 @@ export function planProduct(problem: Problem, target: Target, name: string): Pla
   if (!split) plansInPlace(problem, target).forEach(consider);
   const total = product(ROLES.map((role) => split?.[role] ?? 1));
   const slides = roles.m.axes.some((axis) => axis.taps);
-  for (const swapped of total > tiles ? [] : slides ? [false] : [false, true]) {
-    const [batches, ms, ks, ns] = choices(problem, grainsOf(problem, target, swapped)) ?? [[], [], [], []];
+  const sides = (total > tiles ? [] : slides ? [false] : [false, true]).flatMap((swapped) => {
+    const lists = choices(problem, grainsOf(problem, target, swapped));
+    const exact = ROLES.every(
+      (role, i) => split?.[role] === undefined || lists?.[i][0].parts === split[role],
+    );
+    return lists ? [{ swapped, lists, exact }] : [];
+  });
+  // The streamed side has no grain, so swapping the operands may give a user's counts exactly.
+  for (const { swapped, lists } of sides.filter(({ exact }) => exact || !sides.some((side) => side.exact))) {
+    const [batches, ms, ks, ns] = lists;
     for (const batch of batches) {
       for (const k of ks) {
         for (const n of ns) {
