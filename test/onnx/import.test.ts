@@ -288,9 +288,14 @@ describe("a bad file", () => {
     [
       "too many axes",
       () => single("Reshape", [2, ...range(40).fill(1)]),
-      /axes of "y" would be 41, but the limit is 32/,
+      /Reshape: a tensor would have 41 axes, but the limit is 32/,
     ],
-    ["too many elements", () => single("Expand", [2 ** 30, 2 ** 30, 2]), /limit is 2147483647 elements/],
+    ["too many elements", () => single("Expand", [2 ** 30, 2]), /limit is 2147483647 elements/],
+    [
+      "far too many elements",
+      () => single("Expand", [2 ** 30, 2 ** 30, 2]),
+      /Expand: .*limit is \d+ elements/,
+    ],
     [
       "a huge table",
       () => model(graph([X], [node("Resize", ["x", "", "", "w"], ["y"])], [integers("w", [2 ** 30])])),

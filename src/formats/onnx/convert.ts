@@ -1,7 +1,6 @@
 // Traces ONNX graphs node by node: resolves names, expands functions, and applies each op's rule.
 import type { HostArray } from "../../base/array.js";
 import { badInput, unsupported } from "../../base/errors.js";
-import { MAX_RANK } from "../../base/limits.js";
 import { product, showType, type TensorType } from "../../base/shape.js";
 import { currentScope, refuse, scoped } from "../../dsl/scope.js";
 import { Value } from "../../dsl/value.js";
@@ -34,7 +33,6 @@ interface Context {
 const MOST_PEEKED_ELEMENTS = 2 ** 16;
 
 export function checkSize(what: string, type: TensorType): void {
-  checkLimit(`the axes of ${what}`, type.shape.length, MAX_RANK);
   // An empty tensor's other axes count too: an op can fill the empty one.
   if (!(product(type.shape.map((size) => size || 1)) <= LIMITS.elements))
     throw badInput(`${what} would be ${showType(type)}, but the limit is ${LIMITS.elements} elements`);
