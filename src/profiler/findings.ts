@@ -217,14 +217,16 @@ const hostIo: Rule = (facts) => {
   const { hostIo: cycles, total } = facts.cycles;
   if (cycles < 3 * NOTABLE * total) return [];
   const ops = costliest(facts, ({ breakdown }) => breakdown.hostIo > 0).slice(0, LISTED);
+  const { ioTiles, ipus, execution } = facts.options;
+  const mayAddIoTiles = !ioTiles && !(ipus > 1 && execution === "pipelined");
   return [
     {
       kind: "host-io",
       title: `Transfers to and from the host take ${showShare(cycles, total)} of the run`,
       detail: `They take ${showCount(cycles)} cycles, in which the tiles compute nothing.`,
-      advice: facts.options.ioTiles
-        ? "Send narrower types, such as u8 or f16, and return less. syntheticData shows the device alone."
-        : "Send narrower types, keep weights as parameters, or overlap transfers with ioTiles and deviceIterations.",
+      advice: mayAddIoTiles
+        ? "Send narrower types, keep weights as parameters, or overlap transfers with ioTiles and deviceIterations."
+        : "Send narrower types, such as u8 or f16, and return less. syntheticData shows the device alone.",
       share: cycles / total,
       ops,
     },

@@ -39,6 +39,12 @@ describe("collectives", () => {
     expect(stepsOf(program, "link")).toHaveLength(2);
   });
 
+  test("say what a missing group should be", () => {
+    expect(() => trace({ x: f32(2) }, ({ x }) => ({ y: x.allReduce() }))).toThrow(
+      /allReduce: it needs a group: a number of replicas/,
+    );
+  });
+
   test("refuse groups that do not divide the replicas", async () => {
     const graph = trace({ x: f32(2) }, ({ x }) => ({ y: x.allReduce(2) }));
     await expect(compile(graph, { replicationFactor: 3 })).rejects.toThrow(

@@ -10,6 +10,10 @@ import { tensorOp } from "./operands.js";
 export type Group = number | { readonly size: number; readonly stride?: number };
 
 export function replicaGroups(group: Group): ReplicaGroups {
+  if (group === undefined)
+    throw refuse(
+      "it needs a group: a number of replicas, such as the replicationFactor, or { size, stride }",
+    );
   const given = typeof group === "number" ? { size: group } : group;
   checkOptions(given, ["size", "stride"]);
   return {
