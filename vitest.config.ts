@@ -10,6 +10,7 @@ export default defineConfig(({ mode }) => ({
     include: [mode === "slow" ? slow : "test/**/*.test.ts"],
     exclude: mode === "slow" ? [] : [slow],
     globalSetup: ["scripts/build-wasm.ts"],
+    maxWorkers: "100%",
     testTimeout: 300_000,
     hookTimeout: 300_000,
   },
