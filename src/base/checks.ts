@@ -51,7 +51,9 @@ export function suggest(name: string, known: readonly string[]): string {
 }
 
 function wrong(path: string, wanted: string, value: unknown): TilewrightError {
-  return badInput(`${path ? `option "${path}"` : "the options"} must be ${wanted}, but got ${showValue(value)}`);
+  return badInput(
+    `${path ? `option "${path}"` : "the options"} must be ${wanted}, but got ${showValue(value)}`,
+  );
 }
 
 export function satisfying(wanted: string, test: (value: unknown) => boolean): Check {
