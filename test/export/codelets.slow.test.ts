@@ -11,6 +11,9 @@ import { expectClose } from "../support/close.js";
 import { describeStandIn } from "../support/stand-in.js";
 import { runDraft } from "./support.js";
 
+// The chip rounds each product before it adds it, and so must the simulator to give the same bits.
+process.env.TILEWRIGHT_FMA = "0";
+
 /** Runs all the vertices in one program. */
 async function compare(vertices, options, toleranceOf = (_type, _dtype) => 0) {
   const draft = new Draft();
