@@ -3,7 +3,7 @@ import { bytesOf } from "../../base/dtype.js";
 import { product } from "../../base/shape.js";
 import { exchangeCycles } from "../../estimate/exchange-cost.js";
 import { LAUNCH_CYCLES, matmulCycles } from "../../estimate/vertex-cost.js";
-import { panelOf, type Target } from "../../program/target.js";
+import { panelOf, type Target, WORKERS } from "../../program/target.js";
 import { isCompact } from "../layout/cuts.js";
 import type { Cut } from "./cuts.js";
 import { type Problem, type Role, sizeOf, type TensorIndex } from "./problem.js";
@@ -52,8 +52,10 @@ export function vectorCycles(problem: Problem, target: Target): number {
   const share = Math.max(32, (results * k) / tiles);
   const larger = operands[m >= n ? 0 : 1];
   const moved = larger.free || k === 1 ? 0 : (share * bytesOf(input)) / 4;
+  // Each worker takes whole vectors of results, so with few results on a tile some have nothing to do.
+  const idling = k === 1 ? 1 : Math.max(1, (WORKERS * 8) / bytesOf(input) / Math.max(6, results / tiles));
   const summing = results < tiles * 8 && k > share ? phase + LAUNCH_CYCLES : 0;
-  return phase + moved + 1.5 * LAUNCH_CYCLES + share * VECTOR_CYCLES_PER_MAC[input] + summing;
+  return phase + moved + 1.5 * LAUNCH_CYCLES + share * VECTOR_CYCLES_PER_MAC[input] * idling + summing;
 }
 
 export type Pricer = (batch: Cut, m: Cut, k: Cut, n: Cut, swapped: boolean, stays?: TensorIndex) => Plan;
@@ -102,7 +104,11 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
       if (elements > 4 * sent) cycles += LAUNCH_CYCLES + sent;
       cycles += phase + (Math.max(summed, sent) * outBytes) / 4;
       cycles += LAUNCH_CYCLES + summed * (term + (k.parts > 15 ? result : 0.5) / k.parts);
-    } else if (partials !== input) cycles += LAUNCH_CYCLES + elements * CAST_CYCLES_PER_ELEMENT;
+    } else {
+      if (partials !== input) cycles += LAUNCH_CYCLES + elements * CAST_CYCLES_PER_ELEMENT;
+      // Whatever comes next has to pack results that are much padded, or to work on the padding.
+      if (elements * blocks > 1.25 * results + 1024) cycles += LAUNCH_CYCLES + (1.5 * results) / blocks;
+    }
     if (problem.blocks?.[2] && stays !== 2 && k.parts === 1) cycles += phase + (elements * outBytes) / 4;
     if (problem.inner === (swapped ? "n" : "m"))
       cycles += phase + LAUNCH_CYCLES + (TRANSPOSE_CYCLES_PER_ELEMENT * results) / Math.min(tiles, blocks);
