@@ -5,7 +5,7 @@ import type { HostPhase } from "../base/phases.js";
 import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
 import type { Optimizer } from "../dsl/optim/optimizer.js";
 import { optimizerSettings } from "../dsl/optim/settings.js";
-import type { StateCell } from "../graph/state.js";
+import { cellsOf, hold, turnsAt } from "../graph/turns.js";
 import { profileOf } from "../profiler/profile.js";
 import type { Profile } from "../profiler/types.js";
 import { DataLoader } from "./data/loader.js";
@@ -52,9 +52,6 @@ export interface Engine<Input extends string = string, Output extends string = s
 }
 
 const MOST_TIMES_KEPT = 100_000;
-
-/** The last run that was asked for, of any engine, that changes each cell. */
-const WRITERS = new WeakMap<StateCell, Promise<unknown>>();
 
 /** Waits for a promise that never rejects, or until the signal aborts. */
 function until(promise: Promise<unknown>, signal: AbortSignal | undefined): Promise<void> {
@@ -149,15 +146,13 @@ export class DeviceEngine<Input extends string, Output extends string> implement
 
   /** Does `work` after all that was asked of this engine, and of any other that changes its state. */
   #inTurn<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-    const writers = new Set(this.#session.used.map(({ cell }) => WRITERS.get(cell)));
-    const turn = Promise.all([this.#queue, ...writers]);
+    const [used, changed] = [this.#session.used, this.#session.changed].map(cellsOf);
+    const turn = Promise.all([this.#queue, turnsAt(used)]);
     const result = until(turn, signal).then(() => {
       throwIfCancelled(signal);
       return work();
     });
-    // It resolves to nothing, or each run would keep all those before it alive.
-    this.#queue = Promise.allSettled([turn, result]).then(() => {});
-    for (const { cell } of this.#session.changed) WRITERS.set(cell, this.#queue);
+    this.#queue = hold(changed, turn, result);
     return result;
   }
 }

@@ -10,7 +10,7 @@ import type { Program as TiledProgram } from "../program/program.js";
 import type { Arrays } from "./engine.js";
 import { checkOptions, TASK_FIELDS } from "./options.js";
 import { type Program, tiledOf, wrapProgram } from "./program.js";
-import { readState } from "./session.js";
+import { currentState } from "./session.js";
 import { simulate } from "./simulate.js";
 
 export interface ExportOptions<Input extends string = string> {
@@ -79,8 +79,7 @@ export async function exportPoplar<Input extends string>(
   const { checkExportable, writePoplarProject } = await import("../hw-backend/project.js");
   checkExportable(tiled);
   assertFits(tiled);
-  const state = new Map<string, HostArray>();
-  for (const each of tiled.graph.states) state.set(each.key, await readState(each, tiled));
+  const state = await currentState(tiled);
   const recorded = options.record === false ? undefined : await record(tiled, state, options);
   await writePoplarProject(
     tiled,

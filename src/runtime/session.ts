@@ -9,6 +9,7 @@ import type { HostPhase } from "../base/phases.js";
 import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
 import { sameType, showType, type TensorType } from "../base/shape.js";
 import type { State } from "../graph/graph.js";
+import { cellsOf, inTurn } from "../graph/turns.js";
 import type { Device, Execution } from "../program/device.js";
 import type { Port, Program } from "../program/program.js";
 import { allSteps } from "../program/walk.js";
@@ -36,6 +37,16 @@ export async function readState(
       `"${state.key}" is ${showType(value)}, but the program was compiled for ${showType(wanted)}`,
     );
   return value;
+}
+
+/** All of a program's state by key, once the runs that were asked for before have ended. */
+export function currentState(program: Program): Promise<Map<string, HostArray>> {
+  const { states } = program.graph;
+  return inTurn(cellsOf(states), async () => {
+    const arrays = new Map<string, HostArray>();
+    for (const state of states) arrays.set(state.key, await readState(state, program));
+    return arrays;
+  });
 }
 
 function checkTraps({ traps }: Program, { arrays }: Execution): void {

@@ -143,6 +143,18 @@ describe("weights", () => {
     await Promise.all(closed);
   });
 
+  it("are read and set between the runs that were asked for before and after", async () => {
+    const { model, trainer, weight } = await line();
+    const runs = [trainer.run(x(1)), trainer.run(x(1))];
+    const between = weight();
+    const loaded = model.loadStateDict({ weight: array([10], [1, 1]) });
+    runs.push(trainer.run(x(1)));
+    expect(await weight()).toBe(9);
+    expect(await between).toBe(98);
+    expect((await Promise.all(runs)).map(({ loss }) => loss.item())).toEqual([100, 99, 10]);
+    await Promise.all([loaded, trainer.close()]);
+  });
+
   it("follow a new learning rate from the next run on", async () => {
     const { trainer, weight } = await line();
     trainer.run(x(1));

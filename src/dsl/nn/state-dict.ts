@@ -5,6 +5,7 @@ import { isFloat } from "../../base/dtype.js";
 import { badInput } from "../../base/errors.js";
 import { sameShape, showShape, showType } from "../../base/shape.js";
 import type { InitContext } from "../../graph/state.js";
+import { cellsOf, inTurn } from "../../graph/turns.js";
 import { storedType, type Variable } from "../variable.js";
 import { copyOf, transient } from "./parameter.js";
 
@@ -19,13 +20,17 @@ export interface KeyMismatch {
 /** What the last engine would initialise a variable from, so that reading it first changes nothing. */
 export const promised = new WeakMap<Variable, InitContext>();
 
-export async function readState(named: NamedVariables, seed?: number): Promise<Record<string, HostArray>> {
-  const copies = new Map<Variable, HostArray>();
+export function readState(named: NamedVariables, seed?: number): Promise<Record<string, HostArray>> {
+  return inTurn(cellsOf(named.map(([, variable]) => variable)), () => copies(named, seed));
+}
+
+async function copies(named: NamedVariables, seed?: number): Promise<Record<string, HostArray>> {
+  const made = new Map<Variable, HostArray>();
   const entries: [string, HostArray][] = [];
   for (const [key, variable] of named.filter(([, each]) => !transient.has(each))) {
     const context = { key, seed: 0, ...promised.get(variable), ...(seed !== undefined && { seed }) };
-    const value = copies.get(variable) ?? copyOf(await variable.cell.read(context));
-    copies.set(variable, value);
+    const value = made.get(variable) ?? copyOf(await variable.cell.read(context));
+    made.set(variable, value);
     entries.push([key, value]);
   }
   return Object.fromEntries(entries);
@@ -49,11 +54,11 @@ function misfit(value: unknown, variable: Variable): string | undefined {
 }
 
 /** Sets every variable or, on an error, none. */
-export function writeState(
+export async function writeState(
   all: NamedVariables,
   arrays: Readonly<Record<string, HostArray>>,
   strict: boolean,
-): KeyMismatch {
+): Promise<KeyMismatch> {
   if (!(isRecord(arrays) as boolean) || arrays instanceof Promise || arrays instanceof Map)
     throw badInput(`loadStateDict: expected an object of arrays by key, but got ${showValue(arrays)}`);
   const named = all.filter(([, variable]) => !transient.has(variable));
@@ -82,6 +87,9 @@ export function writeState(
   const values = given.map(([key, { dtype }]) =>
     arrays[key].dtype === dtype ? copyOf(arrays[key]) : convertArray(arrays[key], dtype),
   );
-  for (const [i, [, variable]] of given.entries()) variable.cell.set(values[i]);
+  const cells = cellsOf(given.map(([, variable]) => variable));
+  await inTurn(cells, () => {
+    for (const [i, cell] of cells.entries()) cell.set(values[i]);
+  });
   return { missingKeys, unexpectedKeys };
 }

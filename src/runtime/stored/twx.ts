@@ -11,7 +11,7 @@ import { targetNamed } from "../../program/target.js";
 import { compile } from "../compile.js";
 import { CACHE_FIELDS, type CacheOptions, COMPILE_FIELDS, checkOptions, TASK_FIELDS } from "../options.js";
 import { type Program, tiledOf, wrapProgram } from "../program.js";
-import { readState } from "../session.js";
+import { currentState } from "../session.js";
 import { readContainer, writeContainer } from "./container.js";
 import { restoreGraph, type StoredGraph, storeGraph } from "./graph.js";
 import { restoreSnapshot, type Snapshot, takeSnapshot } from "./snapshot.js";
@@ -38,8 +38,7 @@ export async function saveProgram(program: Program, path: Path): Promise<void> {
   const tiled = tiledOf(program);
   const blocks = newBlocks();
   const { stored, functions } = storeGraph(tiled.graph, blocks);
-  const weights: StoredArray[] = [];
-  for (const state of tiled.graph.states) weights.push(storeArray(await readState(state, tiled), blocks));
+  const weights = [...(await currentState(tiled)).values()].map((each) => storeArray(each, blocks));
   const snapshot = takeSnapshot(tiled, { graph: tiled.graph, functions }, blocks);
   const content: Twx = { graph: stored, options: tiled.options, weights, program: snapshot };
   await writeContainer(path, { content, blocks: blocks.rows });

@@ -1,0 +1,29 @@
+// Keeps the uses of state in the order in which they were asked for, whether or not the caller awaits each.
+import type { StateCell } from "./state.js";
+
+/** The end of the last turn that was taken at each cell. These never reject. */
+const LAST = new WeakMap<StateCell, Promise<void>>();
+
+export function cellsOf(owners: readonly { readonly cell: StateCell }[]): StateCell[] {
+  return owners.map(({ cell }) => cell);
+}
+
+/** Resolves when every turn taken so far at the cells has ended. */
+export function turnsAt(cells: readonly StateCell[]): Promise<unknown> {
+  return Promise.all(new Set(cells.map((cell) => LAST.get(cell))));
+}
+
+/** Makes later users of the cells wait for all of `pending`, and resolves when they may go on. */
+export function hold(cells: readonly StateCell[], ...pending: Promise<unknown>[]): Promise<void> {
+  // It resolves to nothing, or each turn would keep all those before it alive.
+  const end = Promise.allSettled(pending).then(() => {});
+  for (const cell of cells) LAST.set(cell, end);
+  return end;
+}
+
+/** Does `work` with the cells to itself, so that what it reads or writes is of one moment. */
+export function inTurn<T>(cells: readonly StateCell[], work: () => T | Promise<T>): Promise<T> {
+  const result = turnsAt(cells).then(work);
+  hold(cells, result);
+  return result;
+}
