@@ -1,6 +1,6 @@
 // Trains BERT-base in a pipeline over four IPUs, to tell made-up sequences apart.
 // With --large, it only estimates a step of BERT-large on 64 IPUs: 4 stages × 16 replicas.
-// Usage: npm run example -- examples/train-bert.ts [--steps N] [--tokens N] [--large]
+// Usage: npm run example -- examples/train-bert.ts [--steps N] [--tokens N] [--layers-per-ipu N] [--large]
 import { parseArgs } from "node:util";
 import { array, compile, estimate, i32, nn, optim, simulate, trainingGraph } from "tilewright";
 import { BASE, Bert, LARGE, VOCABULARY } from "./models/bert.js";
@@ -9,16 +9,18 @@ const { values } = parseArgs({
   options: {
     steps: { type: "string", default: "4" },
     tokens: { type: "string" },
+    "layers-per-ipu": { type: "string", default: "3" },
     large: { type: "boolean", default: false },
   },
 });
 const { large } = values;
 const tokens = Number(values.tokens ?? (large ? 128 : 32));
+const each = Number(values["layers-per-ipu"]);
 const microBatches = large ? 32 : 8;
 
 const model = large
   ? new Bert(LARGE, tokens, 2, [4, 7, 7, 6]).half()
-  : new Bert(BASE, tokens, 2, [3, 3, 3, 3]);
+  : new Bert({ ...BASE, layers: 4 * each }, tokens, 2, [each, each, each, each]);
 const graph = trainingGraph(
   model,
   { text: i32(1, tokens), label: i32(1) },

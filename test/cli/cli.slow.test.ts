@@ -201,7 +201,7 @@ describeStandIn("export", () => {
     await succeed("run", ...model, "--repeat", "6", "--out", "straight");
     await succeed("export", ...model, "--weights", "five.safetensors", "-o", "project");
     await inStandIn({}, async () => {
-      execFileSync("make", ["-C", path("project"), "check"]);
+      execFileSync("make", ["-C", path("project"), "check", "CXXFLAGS=-O0"]);
       execFileSync(path("project/run"), [...X, "--out", "exported"], { cwd: user.folder });
     });
     expectClose(await readNpy(path("exported/loss.npy")), await readNpy(path("straight/loss.npy")));

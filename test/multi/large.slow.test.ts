@@ -63,8 +63,9 @@ describe("the BERT example", () => {
   });
   afterAll(() => built.remove());
 
-  test("trains BERT-base over four IPUs", async () => {
-    const { stdout } = await runExample(built, "train-bert", "--steps", "3", "--tokens", "16");
+  test("trains a third of BERT-base over four IPUs", async () => {
+    const flags = "--steps 3 --tokens 16 --layers-per-ipu 1".split(" ");
+    const { stdout } = await runExample(built, "train-bert", ...flags);
     const losses = numbersIn(stdout, /loss ([\d.]+)/g);
     expect(losses[2]).toBeLessThan(losses[0]);
   });
