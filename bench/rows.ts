@@ -2,7 +2,7 @@
 import { spawn, spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { array, compile, importOnnx, writeNpy } from "tilewright";
@@ -90,7 +90,7 @@ async function besideOnnxruntime(work: string, given: Case): Promise<Result> {
 export async function rowOfFile(path: string): Promise<Result> {
   const { inputs } = await importOnnx(path);
   const arrays = Object.entries(inputs).map(([name, { shape }]) => [name, { shape, data: noise(shape) }]);
-  return besideOnnxruntime(basename(path), { source: path, inputs: Object.fromEntries(arrays) });
+  return besideOnnxruntime(path, { source: path, inputs: Object.fromEntries(arrays) });
 }
 
 async function besideOurselves(

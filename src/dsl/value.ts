@@ -17,7 +17,7 @@ export abstract class Value implements TensorType {
     this.shape = type.shape;
   }
 
-  /** Gives the value an id in a frame that has not used it yet. */
+  /** @internal Gives the value an id in a frame that has not used it yet. */
   abstract enter(frame: Frame): ValueId;
 
   toString(): string {

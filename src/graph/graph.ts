@@ -263,9 +263,11 @@ export interface Graph<Input extends string = string, Output extends string = st
   readonly outputs: Readonly<Record<Output, TensorType>>;
   /** Inputs whose values decided a shape. A run accepts them only unchanged. */
   readonly frozenInputs?: Readonly<Record<string, HostArray>>;
-  readonly states: readonly State[];
   /** True for a training step. */
   readonly training: boolean;
+  /** @internal */
+  readonly states: readonly State[];
+  /** @internal */
   readonly body: Body;
 }
 
