@@ -54,7 +54,7 @@ export function prune(body: Body): Body {
   return { ...body, nodes: neededBy(body, (node) => hasEffect(node.op), body.results) };
 }
 
-const VIEWS: readonly OpKind[] = [
+export const VIEWS: readonly OpKind[] = [
   "reshape",
   "transpose",
   "slice",

@@ -1,5 +1,6 @@
 // Sorts the nodes of a micro batch by when they have to run.
 import { type Body, isOp, type Node, type OpKind, type ValueId } from "../../graph/graph.js";
+import { VIEWS } from "../../graph/rewrite.js";
 
 const CHEAP: ReadonlySet<OpKind> = new Set<OpKind>([
   "constant",
@@ -9,16 +10,8 @@ const CHEAP: ReadonlySet<OpKind> = new Set<OpKind>([
   "reduce",
   "scan",
   "gather",
-  "reshape",
-  "transpose",
-  "slice",
-  "concat",
-  "pad",
-  "broadcast",
-  "reverse",
-  "windows",
   "mark",
-  "mapTo",
+  ...VIEWS,
 ]);
 
 export function isTransfer({ op }: Node): boolean {
