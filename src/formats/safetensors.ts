@@ -1,5 +1,7 @@
 // Hugging Face's safetensors format: https://github.com/huggingface/safetensors#format
+
 import type { HostArray } from "../base/array.js";
+import { isRecord } from "../base/checks.js";
 import { badInput } from "../base/errors.js";
 import { roundUp, showShape } from "../base/shape.js";
 import { decodeElements, encodeElements, STORED, type StoredType, storedBytes } from "./elements.js";
@@ -16,10 +18,6 @@ export interface Safetensors {
 const MAX_HEADER_BYTES = 100_000_000;
 const METADATA = "__metadata__";
 const TYPES = new Map((Object.keys(STORED) as StoredType[]).map((type) => [type.toUpperCase(), type]));
-
-function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
 
 async function jsonAt(source: ByteSource, offset: number, length: number): Promise<unknown> {
   const bytes = await source.read(offset, length);

@@ -7,7 +7,8 @@ import { HostArray } from "../base/array.js";
 import { badInput, invariant, TilewrightError } from "../base/errors.js";
 import type { HostPhase } from "../base/phases.js";
 import { type TaskOptions, throwIfCancelled } from "../base/progress.js";
-import { sameType, showType, type TensorType } from "../base/shape.js";
+import { sameType, showType } from "../base/shape.js";
+import { storedType } from "../dsl/variable.js";
 import type { State } from "../graph/graph.js";
 import { cellsOf, inTurn } from "../graph/turns.js";
 import type { Device, Execution } from "../program/device.js";
@@ -21,32 +22,24 @@ export interface TimedExecution extends Execution {
   readonly phases: readonly HostPhase[];
 }
 
-/** The type of the array in a state's cell. */
-export function cellType({ type, groups }: State, replicas: number): TensorType {
-  return groups ? { dtype: type.dtype, shape: [replicas / groups.size, ...type.shape] } : type;
+/** The values of some of a program's states, by key. */
+export async function readStates(
+  { graph, options }: Program,
+  states: readonly State[] = graph.states,
+): Promise<Map<string, HostArray>> {
+  const values = new Map<string, HostArray>();
+  for (const { key, cell, type, groups } of states) {
+    const [value, wanted] = [await cell.read({ seed: options.seed, key }), storedType(type, groups)];
+    if (!sameType(value, wanted))
+      throw badInput(`"${key}" is ${showType(value)}, but the program was compiled for ${showType(wanted)}`);
+    values.set(key, value);
+  }
+  return values;
 }
 
-export async function readState(
-  state: State,
-  program: Pick<Program, "options" | "replicas">,
-): Promise<HostArray> {
-  const value = await state.cell.read({ seed: program.options.seed, key: state.key });
-  const wanted = cellType(state, program.replicas);
-  if (!sameType(value, wanted))
-    throw badInput(
-      `"${state.key}" is ${showType(value)}, but the program was compiled for ${showType(wanted)}`,
-    );
-  return value;
-}
-
-/** All of a program's state by key, once the runs that were asked for before have ended. */
+/** All of a program's state, once the runs that were asked for before have ended. */
 export function currentState(program: Program): Promise<Map<string, HostArray>> {
-  const { states } = program.graph;
-  return inTurn(cellsOf(states), async () => {
-    const arrays = new Map<string, HostArray>();
-    for (const state of states) arrays.set(state.key, await readState(state, program));
-    return arrays;
-  });
+  return inTurn(cellsOf(program.graph.states), () => readStates(program));
 }
 
 function checkTraps({ traps }: Program, { arrays }: Execution): void {
@@ -144,9 +137,7 @@ export class Session {
     if (!all && this.used.every((state) => this.isCurrent(state))) return undefined;
     const states = this.used.filter(({ role }) => all || role === "setting");
     const versions = new Map(states.map((state) => [state, state.cell.version]));
-    const values = new Map<string, HostArray>();
-    for (const state of states) values.set(state.key, await readState(state, this.program));
-    return { all, versions, values };
+    return { all, versions, values: await readStates(this.program, states) };
   }
 
   private async load(device: Device, { all, versions, values }: Stale, signal?: AbortSignal): Promise<void> {
@@ -183,7 +174,7 @@ export class Session {
     );
     this.kept = new Map(
       this.changed.map((state) => {
-        const { dtype, shape } = cellType(state, this.program.replicas);
+        const { dtype, shape } = storedType(state.type, state.groups);
         return [state.key, new HostArray(dtype, shape, supplied(arrays, state.key).data)];
       }),
     );

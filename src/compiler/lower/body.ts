@@ -118,8 +118,7 @@ export class Lowering {
   private layoutAt(destination: Destination | undefined): Layout | undefined {
     const state = destination && this.states.get(destination.key);
     const placed = state?.trained ? state.placed : undefined;
-    const here =
-      placed?.layout && this.e.variables[placed.view.pieces[0].variable].group === this.e.site.group;
+    const here = placed?.layout && this.e.isHere(placed.view.pieces[0].variable);
     return here && destination ? renameLayout(placed.layout, destination.axes) : undefined;
   }
 

@@ -72,6 +72,11 @@ export class Emitter {
     this.site = { steps: this.entries.run, op: 0, ...this.wholeGroup(0) };
   }
 
+  /** Whether a variable lies on the tile group that steps now go to. */
+  isHere(variable: VariableId | undefined): boolean {
+    return variable !== undefined && this.variables[variable].group === this.site.group;
+  }
+
   wholeGroup(group: GroupId): Omit<Site, "steps" | "op"> {
     const { firstTile, tileCount } = this.groups[group];
     return { group, firstTile, tileCount };

@@ -42,7 +42,7 @@ interface Slot {
 export function slotFor(e: Emitter, target: Value, value: Value): Slot {
   const like = (): Layout | undefined => {
     const { view, layout } = value.place();
-    const fits = canLead(value) && e.variables[view.pieces[0].variable].group === e.site.group;
+    const fits = canLead(value) && e.isHere(view.pieces[0].variable);
     return fits ? (layout ?? followView(e.variables, view, view.order)) : undefined;
   };
   const { view, layout } = target.placed ?? target.place(like());

@@ -75,7 +75,7 @@ function flattened(e: Emitter, batchRank: number, table: Value, indices: Value):
 /** The row-major blocks that a table already lies in, if it does. */
 function residentLayout(e: Emitter, view: View): Layout | undefined {
   const layout = followView(e.variables, view, rowMajor(view.shape.length), rowMultiple(view.dtype));
-  const here = layout && e.variables[view.pieces[0].variable].group === e.site.group;
+  const here = layout && e.isHere(view.pieces[0].variable);
   return here && residentBlocks(e.variables, view, layout) ? layout : undefined;
 }
 

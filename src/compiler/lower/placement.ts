@@ -75,7 +75,7 @@ export function lowerMapTo(e: Emitter, x: Value, mapping: Mapping): Value {
   const { view } = x.place(layout);
   const there = residentVariable(e.variables, view, layout);
   const placed =
-    there !== undefined && e.variables[there].group === e.site.group
+    there !== undefined && e.isHere(there)
       ? wholeVariable(e, there, layout)
       : e.at(x.frozen ? { steps: e.entries.load } : {}, () => relaid(e, view, layout));
   return Object.assign(placedValue(placed, x.frozen), { pinned: true });

@@ -116,13 +116,11 @@ function factsOf(e: Emitter, value: Value): OperandFacts {
 }
 
 function homesOf(e: Emitter, job: Product): Homes {
-  const isHere = (value: Value): boolean =>
-    e.variables[value.place().view.pieces[0]?.variable]?.group === e.site.group;
   const wholeGroup = e.site.tileCount === e.groups[e.site.group].tileCount;
   if (tapsOf(job).length || !wholeGroup) return [];
   return [
-    ...job.operands.map((value) =>
-      value.trained && value.placed && isHere(value) ? value.placed.layout : undefined,
+    ...job.operands.map(({ trained, placed }) =>
+      trained && placed && e.isHere(placed.view.pieces[0]?.variable) ? placed.layout : undefined,
     ),
     job.goal,
   ];

@@ -75,7 +75,7 @@ function regrained(e: Emitter, order: Order, extents: Shape, dtype: DType): Orde
 /** The space in which a leaf is read where it lies. */
 function followed(e: Emitter, value: Value, dtype: DType): Layout | undefined {
   const { view, layout } = value.place();
-  if (e.variables[view.pieces[0].variable].group !== e.site.group) return undefined;
+  if (!e.isHere(view.pieces[0].variable)) return undefined;
   if (layout && value.pinned) return layout;
   const extents = sourceExtents(view);
   const order = fittedTo(regrained(e, view.order, extents, dtype), view.shape);

@@ -14,7 +14,6 @@ import {
   type DTypes,
   type FieldTypes,
   type FieldValues,
-  inputsOf,
   type Tensors,
   Vertex,
 } from "./vertex.js";
@@ -75,9 +74,7 @@ export function map<const T extends readonly Value[], D extends DType>(
 ): Tensor<D>;
 export function map(what: unknown, operands: object, tiles?: Tiles): unknown {
   if (what instanceof Vertex)
-    return op(what.name, () =>
-      applyVertex(what, { ...operands }, commonTiles(inputsOf(what, operands), tiles)),
-    );
+    return op(what.name, () => applyVertex(what, operands as Record<string, unknown>, tiles));
   const outer = currentScope();
   return op("map", () => {
     if (typeof what !== "function")

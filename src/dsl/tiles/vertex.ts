@@ -1,5 +1,5 @@
 // Custom vertices: one definition, from which come the simulator's kernel, the codelet and the cycles.
-import { suggest } from "../../base/checks.js";
+import { isRecord, suggest } from "../../base/checks.js";
 import type { DType } from "../../base/dtype.js";
 import { product, type Shape, sameType, showType, type TensorType } from "../../base/shape.js";
 import type { OpOf } from "../../graph/graph.js";
@@ -13,7 +13,7 @@ import type { Tensor } from "../tensor.js";
 import { checkValue, describe, Value } from "../value.js";
 import { BodyWriter, type InputShard, type OutputShard, type VertexBody } from "./body.js";
 import { exprOf, type Scalar } from "./scalar.js";
-import { onTiles, placed } from "./sharded.js";
+import { commonTiles, onTiles, placed, type Tiles } from "./sharded.js";
 
 export type DTypes = Readonly<Record<string, DType>>;
 export type FieldTypes = Readonly<Record<string, Field["type"]>>;
@@ -69,7 +69,7 @@ function mapValues<T, R>(
 }
 
 function checkRecord(what: string, given: unknown): void {
-  if (typeof given !== "object" || given === null || Array.isArray(given) || given instanceof Value)
+  if (!isRecord(given) || given instanceof Value)
     throw refuse(`${what} must be an object with an entry for each name, but is ${describe(given)}`);
 }
 
@@ -146,7 +146,7 @@ function fieldValue(name: string, type: Field["type"], given: unknown, tiles: nu
 }
 
 /** The tensors among a vertex's operands, checked, in the order of its definition. */
-export function inputsOf(used: Vertex, operands: object): Record<string, Value> {
+function inputsOf(used: Vertex, operands: object): Record<string, Value> {
   const { inputs, fields = {} } = definitions.get(used) as Definition;
   checkNames("the operands", operands, [...Object.keys(inputs), ...Object.keys(fields)]);
   return mapValues(inputs, (dtype, name) => {
@@ -161,10 +161,11 @@ export function inputsOf(used: Vertex, operands: object): Record<string, Value> 
 export function applyVertex(
   used: Vertex,
   operands: Readonly<Record<string, unknown>>,
-  tiles: readonly number[],
+  wanted?: Tiles,
 ): Record<string, Value> {
   const definition = definitions.get(used) as Definition;
   const inputs = inputsOf(used, operands);
+  const tiles = commonTiles(inputs, wanted);
   const given = mapValues(inputs, ({ dtype, shape }) => ({ dtype, shape: shape.slice(1) }));
   const [first] = Object.values(given);
   const shapes = definition.shapes

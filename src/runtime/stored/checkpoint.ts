@@ -5,13 +5,14 @@ import { suggest } from "../../base/checks.js";
 import { isFloat } from "../../base/dtype.js";
 import { badInput } from "../../base/errors.js";
 import { sameType, showType } from "../../base/shape.js";
+import { storedType } from "../../dsl/variable.js";
 import { openFile, type Path, pathText } from "../../formats/files.js";
 import { parseSafetensors, writeSafetensors } from "../../formats/safetensors.js";
 import { badFile } from "../../formats/source.js";
 import type { State } from "../../graph/graph.js";
 import type { Program } from "../../program/program.js";
 import { checkPosition, type LoaderPosition } from "../data/loader.js";
-import { cellType, readState } from "../session.js";
+import { readStates } from "../session.js";
 
 const VERSION_KEY = "tilewright.checkpoint";
 const LOADER_KEY = "tilewright.loader";
@@ -22,8 +23,7 @@ export async function writeCheckpoint(
   program: Program,
   position?: LoaderPosition,
 ): Promise<void> {
-  const arrays: [string, HostArray][] = [];
-  for (const state of program.graph.states) arrays.push([state.key, await readState(state, program)]);
+  const arrays = await readStates(program);
   const metadata = {
     [VERSION_KEY]: String(VERSION),
     ...(position && { [LOADER_KEY]: JSON.stringify(position) }),
@@ -51,7 +51,7 @@ export function assignState(
   const values = states
     .filter(({ key }) => Object.hasOwn(arrays, key))
     .map((state) => {
-      const wanted = cellType(state, program.replicas);
+      const wanted = storedType(state.type, state.groups);
       const given = arrays[state.key];
       const value = isFloat(given.dtype) && isFloat(wanted.dtype) ? convertArray(given, wanted.dtype) : given;
       if (!sameType(value, wanted))
