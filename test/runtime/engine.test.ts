@@ -4,17 +4,22 @@ import {
   array,
   compile,
   estimate,
+  exportPoplar,
   f32,
   hostCall,
   i32,
   inferenceModel,
+  loadProgram,
   nn,
   optim,
   rand,
+  readSafetensors,
+  saveProgram,
   simulate,
   trace,
   trainingModel,
 } from "../../src/index.js";
+import { scratch } from "../export/support.js";
 
 const small = { tiles: 4, threads: 1 };
 const values = (each) => [...each.toFloat32()];
@@ -153,6 +158,21 @@ describe("weights", () => {
     expect(await between).toBe(98);
     expect((await Promise.all(runs)).map(({ loss }) => loss.item())).toEqual([100, 99, 10]);
     await Promise.all([loaded, trainer.close()]);
+  });
+
+  const path = scratch();
+
+  it("are saved and exported after the runs that were asked for before", async () => {
+    const { trainer } = await line();
+    trainer.run(x(1));
+    await saveProgram(trainer.program, path("line.twx"));
+    trainer.run(x(1));
+    await exportPoplar(trainer.program, path("line"), { record: false });
+    await trainer.close();
+    expect((await readSafetensors(path("line/weights.safetensors"))).weight.item()).toBe(98);
+    const saved = await simulate(await loadProgram(path("line.twx")), { threads: 1 });
+    expect((await saved.run(x(1))).loss.item()).toBe(99);
+    await saved.close();
   });
 
   it("follow a new learning rate from the next run on", async () => {
