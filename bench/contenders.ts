@@ -1,4 +1,5 @@
 // The things that are timed. Each call takes arrays in JavaScript's memory and gives one back.
+import type { InferenceSession, TensorConstructor } from "onnxruntime-web";
 import {
   array,
   type CompileOptions,
@@ -47,11 +48,20 @@ export async function tilewright(
   return async () => Object.values(await engine.run(sample))[0].toFloat32();
 }
 
-export async function onnxruntime({ source, inputs }: Case, threads = THREADS): Promise<Contender> {
-  const ort = await import("onnxruntime-web");
-  ort.env.wasm.numThreads = threads;
-  const session = await ort.InferenceSession.create(source as Uint8Array, { executionProviders: ["wasm"] });
-  const feeds = Object.entries(inputs).map(([name, { data, shape }]) => [name, new ort.Tensor(data, shape)]);
+export async function onnxruntimeSession(
+  source: Case["source"],
+): Promise<{ session: InferenceSession; Tensor: TensorConstructor }> {
+  const { env, InferenceSession, Tensor } = await import("onnxruntime-web");
+  env.wasm.numThreads = THREADS;
+  return {
+    session: await InferenceSession.create(source as Uint8Array, { executionProviders: ["wasm"] }),
+    Tensor,
+  };
+}
+
+export async function onnxruntime({ source, inputs }: Case): Promise<Contender> {
+  const { session, Tensor } = await onnxruntimeSession(source);
+  const feeds = Object.entries(inputs).map(([name, { data, shape }]) => [name, new Tensor(data, shape)]);
   return async () =>
     (await session.run(Object.fromEntries(feeds)))[session.outputNames[0]].data as Float32Array;
 }

@@ -38,6 +38,33 @@ class Layers extends OnnxWriter {
     return { value: this.op("Add", [this.weight([channels], 0.2), product]), channels };
   }
 
+  /** One that follows no convolution, and so cannot be folded. */
+  batchNorm(x: Features): Features {
+    const statistics = [1, 0, 0, 1].map((mean) => this.weight([x.channels], 0.1, mean));
+    return this.map("BatchNormalization", x, ...statistics);
+  }
+
+  groupNorm(x: Features, groups: number): Features {
+    const grouped = this.op("Reshape", [x.value, this.integers([0, groups, -1])]);
+    const normal = this.op("InstanceNormalization", [
+      grouped,
+      this.weight([groups], 0, 1),
+      this.weight([groups], 0),
+    ]);
+    const whole = { ...x, value: this.op("Reshape", [normal, this.op("Shape", [x.value])]) };
+    const [scale, bias] = [1, 0].map((mean) => this.weight([x.channels, 1, 1], 0.1, mean));
+    return this.map("Add", this.map("Mul", whole, scale), bias);
+  }
+
+  pool(type: "MaxPool" | "AveragePool", x: Features, size: number): Features {
+    const attributes = { kernel_shape: [size, size], strides: [2, 2], pads: Array(4).fill((size - 1) >> 1) };
+    return { ...x, value: this.op(type, [x.value], attributes) };
+  }
+
+  concat(x: Features, y: Features): Features {
+    return { value: this.op("Concat", [x.value, y.value], { axis: 1 }), channels: x.channels + y.channels };
+  }
+
   classify(x: Features): string {
     const pooled = this.op("Flatten", [this.op("GlobalAveragePool", [x.value])]);
     return this.op(
@@ -51,7 +78,8 @@ class Layers extends OnnxWriter {
 function model(write: (n: Layers) => string): () => Model {
   return () => {
     const layers = new Layers();
-    return { bytes: layers.finish(write(layers)), inputs: layers.inputs };
+    layers.output("y", write(layers));
+    return { bytes: layers.finish(), inputs: layers.inputs };
   };
 }
 
@@ -65,11 +93,7 @@ export const softmax = model((n) => n.op("Softmax", [n.input("x", [2048, 1024])]
 export const resnet = (depth: 18 | 50): (() => Model) =>
   model((n) => {
     const relu = (x: Features): Features => n.map("Relu", x);
-    let x = relu(n.conv(n.image(), 64, 7, 2));
-    x = {
-      ...x,
-      value: n.op("MaxPool", [x.value], { kernel_shape: [3, 3], strides: [2, 2], pads: [1, 1, 1, 1] }),
-    };
+    let x = n.pool("MaxPool", relu(n.conv(n.image(), 64, 7, 2)), 3);
     for (const [stage, blocks] of (depth === 18 ? [2, 2, 2, 2] : [3, 4, 6, 3]).entries()) {
       for (let block = 0; block < blocks; block++) {
         const [width, stride] = [64 << stage, stage && !block ? 2 : 1];
@@ -82,6 +106,61 @@ export const resnet = (depth: 18 | 50): (() => Model) =>
     }
     return n.classify(x);
   });
+
+export const densenet = model((n) => {
+  const activated = (x: Features): Features => n.map("Relu", n.batchNorm(x));
+  let x = n.pool("MaxPool", n.map("Relu", n.conv(n.image(), 64, 7, 2)), 3);
+  for (const [stage, layers] of [6, 12, 24, 16].entries()) {
+    if (stage) x = n.pool("AveragePool", n.conv(activated(x), x.channels / 2, 1), 2);
+    for (let layer = 0; layer < layers; layer++)
+      x = n.concat(x, n.conv(n.map("Relu", n.conv(activated(x), 128, 1)), 32, 3));
+  }
+  return n.classify(activated(x));
+});
+
+/** Three levels, of 32 to 128 channels. */
+export const unet = model((n) => {
+  const layer = (x: Features, channels: number): Features => {
+    const y = n.groupNorm(n.conv(x, channels, 3), 8);
+    return n.map("Mul", y, n.map("Sigmoid", y).value);
+  };
+  const block = (x: Features, channels: number): Features => layer(layer(x, channels), channels);
+  const level = (x: Features, channels: number): Features => {
+    const skip = block(x, channels);
+    if (channels === 128) return skip;
+    const below = level(n.pool("MaxPool", skip, 2), 2 * channels);
+    const up = n.op("Resize", [below.value, "", n.floats([1, 1, 2, 2])], {
+      coordinate_transformation_mode: "asymmetric",
+      nearest_mode: "floor",
+    });
+    return block(n.concat(skip, { ...below, value: up }), channels);
+  };
+  return n.conv(level(n.image([1, 3, 64, 64]), 32), 3, 1).value;
+});
+
+export const mlp = model((n) => {
+  const x = { value: n.input("x", [32, 784]), channels: 784 };
+  return n.op("Softmax", [n.linear(n.map("Relu", n.linear(x, 128)), 10).value]);
+});
+
+/** Two bidirectional layers over one sequence. */
+export const lstm = model((n) => {
+  const [steps, size] = [37, 128];
+  let x = n.input("x", [steps, 1, size]);
+  for (const width of [size, 2 * size]) {
+    const shapes = [
+      [2, 4 * size, width],
+      [2, 4 * size, size],
+      [2, 8 * size],
+    ];
+    const states = n.op("LSTM", [x, ...shapes.map((shape) => n.weight(shape, size ** -0.5))], {
+      hidden_size: size,
+      direction: "bidirectional",
+    });
+    x = n.op("Reshape", [n.op("Transpose", [states], { perm: [0, 2, 1, 3] }), n.integers([0, 0, -1])]);
+  }
+  return x;
+});
 
 /** Expansion, channels, blocks and first stride of each stage. */
 const MOBILENET = [

@@ -21,12 +21,19 @@ function encode(message: Message, writer = protobuf.Writer.create()): protobuf.W
 
 const each = (id: number, values: readonly Field[1][]): Field[] => values.map((value) => [id, value]);
 
-const [FLOAT, INT64] = [1, 7];
-const [INT_ATTRIBUTE, INTS_ATTRIBUTE] = [2, 7];
+export const [FLOAT, INT64] = [1, 7];
 
-function valueInfo(name: string, shape?: readonly number[]): Message {
+type Attribute = number | string | readonly number[];
+
+/** Its value's field, and then its type. */
+function attributeFields(value: Attribute): Message {
+  const [id, type] = typeof value === "number" ? [3, 2] : typeof value === "string" ? [4, 3] : [8, 7];
+  return [...each(id, [value].flat()), [20, type]];
+}
+
+function valueInfo(name: string, shape?: readonly number[], type = FLOAT): Message {
   const dims = shape?.map((size): Message => [[1, size]]);
-  const tensorType: Message = [[1, FLOAT], ...each(2, dims ? [each(1, dims)] : [])];
+  const tensorType: Message = [[1, type], ...each(2, dims ? [each(1, dims)] : [])];
   return [
     [1, name],
     [2, [[1, tensorType]]],
@@ -35,14 +42,14 @@ function valueInfo(name: string, shape?: readonly number[]): Message {
 
 let state = 1;
 
-/** Uniform, with mean 0 and the given standard deviation. */
-export function noise(shape: readonly number[], deviation = 1): Float32Array<ArrayBuffer> {
+/** Uniform, with the given standard deviation and mean. */
+export function noise(shape: readonly number[], deviation = 1, mean = 0): Float32Array<ArrayBuffer> {
   const values = new Float32Array(shape.reduce((a, b) => a * b, 1));
   for (let i = 0; i < values.length; i++) {
     state ^= state << 13;
     state ^= state >>> 17;
     state ^= state << 5;
-    values[i] = (state / 2 ** 31) * Math.sqrt(3) * deviation;
+    values[i] = (state / 2 ** 31) * Math.sqrt(3) * deviation + mean;
   }
   return values;
 }
@@ -52,42 +59,55 @@ export class OnnxWriter {
   readonly inputs: Record<string, readonly number[]> = {};
   private readonly graph: Field[] = [[2, "graph"]];
 
-  input(name: string, shape: readonly number[]): string {
+  input(name: string, shape: readonly number[], type = FLOAT): string {
     this.inputs[name] = shape;
-    this.graph.push([11, valueInfo(name, shape)]);
+    this.graph.push([11, valueInfo(name, shape, type)]);
     return name;
   }
 
+  output(name: string, value: string): void {
+    this.graph.push(
+      [
+        1,
+        [
+          [1, value],
+          [2, name],
+          [4, "Identity"],
+        ],
+      ],
+      [12, valueInfo(name)],
+    );
+  }
+
   weight(shape: readonly number[], deviation: number, mean = 0): string {
-    return this.tensor(shape, FLOAT, noise(shape, deviation).map((value) => value + mean).buffer);
+    return this.tensor(shape, FLOAT, noise(shape, deviation, mean).buffer);
   }
 
   scalar(value: number): string {
     return this.weight([], 0, value);
   }
 
+  floats(values: readonly number[]): string {
+    return this.tensor([values.length], FLOAT, Float32Array.from(values).buffer);
+  }
+
   integers(values: readonly number[]): string {
     return this.tensor([values.length], INT64, BigInt64Array.from(values, BigInt).buffer);
   }
 
-  op(type: string, inputs: readonly string[], attributes: Record<string, number | number[]> = {}): string {
+  op(type: string, inputs: readonly string[], attributes: Record<string, Attribute> = {}): string {
     const name = `${type}_${this.graph.length}`;
     const written = Object.entries(attributes).map(
-      ([key, value]): Message => [
-        [1, key],
-        ...(typeof value === "number" ? each(3, [value]) : each(8, value)),
-        [20, typeof value === "number" ? INT_ATTRIBUTE : INTS_ATTRIBUTE],
-      ],
+      ([key, value]): Message => [[1, key], ...attributeFields(value)],
     );
     this.graph.push([1, [...each(1, inputs), [2, name], [3, name], [4, type], ...each(5, written)]]);
     return name;
   }
 
-  finish(output: string): Uint8Array {
-    const graph: Message = [...this.graph, [12, valueInfo(output)]];
+  finish(): Uint8Array {
     return encode([
       [1, 8],
-      [7, graph],
+      [7, this.graph],
       [8, [[2, 17]]],
     ]).finish();
   }
