@@ -39,25 +39,36 @@ export function nestPricer(
   { shape, reduced, dtype, operands, order, pointCycles, tiles }: NestProblem,
   target: Target,
   resident = false,
-): (extents: Shape, blocks: number) => number {
+): (extents: Shape, blocks: number, least?: number) => number {
   const phase = exchangeCycles(target, 0);
   const leastElements = LEAST_BLOCK_BYTES / bytesOf(dtype);
   // Blocks of cheap work stay large enough to be worth their code. Dear work is cut finer.
   const leastCycles = leastElements * Math.min(pointCycles, 4 * copyRate(target, "f32", "f32"));
   const round = (WORKERS * VECTOR_BYTES) / bytesOf(dtype);
   const reaches = operands.map(({ uses }) => uses.map(() => 1));
-  return (extents, blocks) => {
+  return (extents, blocks, least = Infinity) => {
     const elements = product(extents);
-    let [terms, partials] = [1, 1];
-    for (const axis of reduced) {
+    let terms = 1;
+    let partials = 1;
+    for (let i = 0; i < reduced.length; i++) {
+      const axis = reduced[i];
       terms *= extents[axis];
       partials *= ceilDiv(shape[axis], extents[axis]);
     }
     if (partials > 1 && terms === 1) return Infinity;
+    const results = elements / terms;
+    // Workers share out results, so a block with few of them leaves some idle.
+    const points = terms > 1 ? terms * roundUp(results, WORKERS) : Math.max(elements, round);
+    const busy = workersShareTerms(results, terms, pointCycles)
+      ? elements * pointCycles + LAUNCH_CYCLES
+      : Math.max(points * pointCycles, leastCycles);
+    const later = partials === 1 ? 0 : phase + 2 * (LAUNCH_CYCLES + Math.max(results, RUN_CYCLES * partials));
+    if (busy + later > least) return Infinity;
     let moved = 0;
     for (let i = 0; i < operands.length && !resident; i++) {
       const { uses, bytes, source } = operands[i];
-      let [reach, distinct] = [1, 1];
+      let reach = 1;
+      let distinct = 1;
       for (let axis = 0; axis < uses.length; axis++) {
         reaches[i][axis] = reachOf(uses[axis], extents);
         reach *= reaches[i][axis];
@@ -66,13 +77,6 @@ export function nestPricer(
       if (source || distinct < blocks) moved += transferredCycles(reach * bytes);
       if (source) moved += RUN_CYCLES * runsInto(reaches[i], source.extents, source.order);
     }
-    const results = elements / terms;
-    // Workers share out results, so a block with few of them leaves some idle.
-    const points = terms > 1 ? terms * roundUp(results, WORKERS) : Math.max(elements, round);
-    const busy = workersShareTerms(results, terms, pointCycles)
-      ? elements * pointCycles + LAUNCH_CYCLES
-      : Math.max(points * pointCycles, leastCycles);
-    const later = partials === 1 ? 0 : phase + 2 * (LAUNCH_CYCLES + Math.max(results, RUN_CYCLES * partials));
     // Ties go to results that will move in few runs, to less padding and to fewer blocks.
     const tieBreak =
       (terms > 1 ? 0 : RUN_CYCLES * runsInto(extents, shape, order)) +

@@ -72,18 +72,21 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
       stays !== 0 && (!left.unplaced || n.parts > 1 || slides || !isCompact(wholeLeft, blocks, leftBytes));
     const rightMoves =
       stays !== 1 && (!right.unplaced || m.parts > 1 || !isCompact(wholeRight, blocks, rightBytes));
-    const [leftIn, rightIn] = [leftMoves ? leftBytes : 0, rightMoves ? rightBytes : 0];
+    const leftIn = leftMoves ? leftBytes : 0;
+    const rightIn = rightMoves ? rightBytes : 0;
     // Blocks that exist already need not lie in the pairs that would share a stream.
     const paired = pairs && stays === undefined;
     const savedByN = paired && n.parts % 2 === 0 ? leftIn / 2 : 0;
     const savedByM = paired && m.parts % 2 === 0 ? rightIn / 2 : 0;
     const received = leftIn + rightIn - Math.max(savedByM, savedByN);
     const sent = (leftMoves ? left.blockBytes : 0) + (rightMoves ? right.blockBytes : 0);
-    const [rows, columns] = swapped ? [n.size, m.size] : [m.size, n.size];
+    const rows = swapped ? n.size : m.size;
+    const columns = swapped ? m.size : n.size;
     let cycles = matmulCycles(target, input, partials, batch.size, rows, (k.size / grain) * taps, columns);
     if (received) cycles += phase + transferredCycles(Math.max(received, sent));
     cycles += filling(left.holes || k.padded ? leftIn : 0) + filling(right.holes || k.padded ? rightIn : 0);
-    let [summed, finishCycles] = [0, 0];
+    let summed = 0;
+    let finishCycles = 0;
     if (k.parts > 1) {
       // Blocks of the sum are whole vectors, and never cut quite evenly.
       const own = Math.max(8, (1.05 * results) / tiles);

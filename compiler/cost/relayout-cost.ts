@@ -1,4 +1,5 @@
 // What a planned copy would cost as an exchange, without listing its boxes.
+import { boundsOf } from "../../ir/base/columns.js";
 import { bytesOf } from "../../ir/base/dtype.js";
 import type { Variable } from "../../ir/program/program.js";
 import type { Target } from "../../ir/program/target.js";
@@ -22,7 +23,7 @@ const crowding = new WeakMap<Int32Array, number>();
 export function mostBlocksOnATile(tiles: Int32Array): number {
   let most = crowding.get(tiles);
   if (most === undefined) {
-    const counts = new Int32Array(tiles.reduce((a, b) => Math.max(a, b), 0) + 1);
+    const counts = new Int32Array(tiles.length && boundsOf(tiles).greatest + 1);
     most = 0;
     for (let block = 0; block < tiles.length; block++) most = Math.max(most, ++counts[tiles[block]]);
     crowding.set(tiles, most);

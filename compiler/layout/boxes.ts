@@ -2,6 +2,7 @@
 //
 // Each axis is matched by itself, and its matches are folded into loops. A box is one match from
 // every axis, so the work follows the number of boxes, never of elements.
+import { boundsOf, groupBy, picked } from "../../ir/base/columns.js";
 import { ceilDiv, product, range, roundUp, stridesOf, sum } from "../../ir/base/shape.js";
 import type { Boxes, BoxShape, Stride } from "../../ir/program/program.js";
 import { combinations, type Layout, partsOf } from "./layout.js";
@@ -24,7 +25,8 @@ export function wantsOf(layout: Layout, axis: number, repeatFrom?: number): Want
   const halo = layout.halos?.[axis];
   const extent = layout.extents[axis];
   const wants: Want[] = [];
-  for (let position = 0; position < partsOf(layout)[axis]; position++) {
+  const parts = partsOf(layout)[axis];
+  for (let position = 0; position < parts; position++) {
     const origin = halo ? halo.origins[position] : position * extent;
     const end = repeatFrom ?? Math.min(layout.shape[axis], origin + (halo?.reach ?? extent));
     const part = position * layout.partStrides[axis];
@@ -75,57 +77,79 @@ interface AxisMatches {
   readonly nests: readonly (readonly Stride[])[];
 }
 
-function matchAxis(spans: Spans, wants: readonly Want[]): AxisMatches {
-  const nests: Stride[][] = [[]];
-  const nestIds = new Map<string, number>();
-  const around = (inner: number, count: number, from: number, to: number): number => {
+/** Nests of loops, numbered from 0, which has no loops. */
+class Nests {
+  readonly all: Stride[][] = [[]];
+  /** For each nest, those that have one more loop around it. */
+  private readonly outer: number[][] = [[]];
+
+  /** The nest of one more loop around `inner`. */
+  around(inner: number, count: number, from: number, to: number): number {
     if (count === 1) return inner;
-    const key = `${inner} ${count} ${from} ${to}`;
-    let id = nestIds.get(key);
-    if (id === undefined) {
-      id = nests.push([{ count, from, to }, ...nests[inner]]) - 1;
-      nestIds.set(key, id);
+    const known = this.outer[inner];
+    for (let i = known.length - 1; i >= 0; i--) {
+      const loop = this.all[known[i]][0];
+      if (loop.count === count && loop.from === from && loop.to === to) return known[i];
     }
-    return id;
-  };
-  let matches: Match[] = [];
-  for (const want of wants) {
-    const step = want.step ?? 1;
-    for (let i = firstEndingAfter(spans, want.start); i < spans.length; i++) {
-      const span = spans[i];
-      const first = Math.max(0, ceilDiv(span.start - want.start, step));
-      if (first >= want.length) break;
-      const count = Math.min(want.length, ceilDiv(span.start + span.length - want.start, step)) - first;
-      if (count <= 0) continue;
-      matches.push({
-        fromPart: span.part,
-        toPart: want.part,
-        from: offsetIn(span, want.start + first * step),
-        to: want.offset + first * want.stride,
-        nest: around(0, count, span.stride * step, want.stride),
-      });
-    }
+    known.push(this.all.length);
+    this.outer.push([]);
+    return this.all.push([{ count, from, to }, ...this.all[inner]]) - 1;
   }
-  // Matches of one shape between the same blocks fold into a loop wherever they are evenly spaced.
+}
+
+function addMatches(matches: Match[], nests: Nests, spans: Spans, want: Want): void {
+  const { start, length, step = 1, part, offset, stride } = want;
+  for (let i = firstEndingAfter(spans, start); i < spans.length; i++) {
+    const span = spans[i];
+    const first = Math.max(0, ceilDiv(span.start - start, step));
+    if (first >= length) break;
+    const count = Math.min(length, ceilDiv(span.start + span.length - start, step)) - first;
+    if (count <= 0) continue;
+    matches.push({
+      fromPart: span.part,
+      toPart: part,
+      from: offsetIn(span, start + first * step),
+      to: offset + first * stride,
+      nest: nests.around(0, count, span.stride * step, stride),
+    });
+  }
+}
+
+function compareMatches(a: Match, b: Match): number {
+  return a.toPart - b.toPart || a.fromPart - b.fromPart || a.nest - b.nest || a.to - b.to;
+}
+
+/** Matches of one shape between the same blocks fold into a loop wherever they are evenly spaced. */
+function folded(matches: readonly Match[], nests: Nests): Match[] {
+  const result: Match[] = [];
+  for (let i = 0, count = 1; i < matches.length; i += count) {
+    const { fromPart, toPart, from, to, nest } = matches[i];
+    const second = matches[Math.min(i + 1, matches.length - 1)];
+    const fromStep = second.from - from;
+    const toStep = second.to - to;
+    for (count = 1; i + count < matches.length; count++) {
+      const next = matches[i + count];
+      const alike = next.toPart === toPart && next.fromPart === fromPart && next.nest === nest;
+      if (!alike || next.from !== from + count * fromStep || next.to !== to + count * toStep) break;
+    }
+    result.push(
+      count === 1
+        ? matches[i]
+        : { fromPart, toPart, from, to, nest: nests.around(nest, count, fromStep, toStep) },
+    );
+  }
+  return result;
+}
+
+function matchAxis(spans: Spans, wants: readonly Want[]): AxisMatches {
+  const nests = new Nests();
+  let matches: Match[] = [];
+  for (let i = 0; i < wants.length; i++) addMatches(matches, nests, spans, wants[i]);
   for (let before = Infinity; matches.length < before; ) {
     before = matches.length;
-    matches.sort((a, b) => a.toPart - b.toPart || a.fromPart - b.fromPart || a.nest - b.nest || a.to - b.to);
-    const folded: Match[] = [];
-    for (let i = 0, count = 1; i < before; i += count) {
-      const first = matches[i];
-      const from = (matches[i + 1]?.from ?? 0) - first.from;
-      const to = (matches[i + 1]?.to ?? 0) - first.to;
-      for (count = 1; i + count < before; count++) {
-        const next = matches[i + count];
-        const alike =
-          next.toPart === first.toPart && next.fromPart === first.fromPart && next.nest === first.nest;
-        if (!alike || next.from !== first.from + count * from || next.to !== first.to + count * to) break;
-      }
-      folded.push(count === 1 ? first : { ...first, nest: around(first.nest, count, from, to) });
-    }
-    matches = folded;
+    matches = folded(matches.sort(compareMatches), nests);
   }
-  return { matches, nests };
+  return { matches, nests: nests.all };
 }
 
 /** Puts loops in the destination's order, and joins those that are contiguous on both sides. */
@@ -214,37 +238,41 @@ export function movesWholeWords({ offset, axes, shapes }: CopyPlan, perWord: num
   );
 }
 
-export function listBoxes({ part, offset, axes, shapes, boxCounts }: CopyPlan): Boxes {
-  const count = sum(boxCounts);
-  const column = (base: number, term: (match: Match, axis: number) => number): Int32Array => {
-    const sums = new Int32Array(count);
-    sums[0] = base;
-    let filled = 1;
-    for (const [axis, { matches }] of axes.entries()) {
-      for (let i = matches.length - 1; i >= 0; i--) {
-        const value = term(matches[i], axis);
-        for (let j = 0, at = i * filled; j < filled; j++) sums[at + j] = sums[j] + value;
-      }
-      filled *= matches.length;
+/** `base` plus one term from each list, for every choice of terms. The first list's choice varies fastest. */
+function fillSums(sums: Int32Array, base: number, terms: readonly Int32Array[]): Int32Array {
+  sums[0] = base;
+  let filled = 1;
+  for (const list of terms) {
+    for (let i = list.length - 1; i >= 0; i--) {
+      const value = list[i];
+      for (let j = 0, at = i * filled; j < filled; j++) sums[at + j] = sums[j] + value;
     }
-    return sums;
-  };
-  const toPart = column(0, (match) => match.toPart);
-  const position = sortedPositions(toPart);
-  const sorted = (values: Int32Array): Int32Array => {
-    const result = new Int32Array(count);
-    for (let i = 0; i < count; i++) result[position[i]] = values[i];
-    return result;
-  };
+    filled *= list.length;
+  }
+  return sums;
+}
+
+export function listBoxes({ part, offset, axes, shapes, boxCounts }: CopyPlan): Boxes {
+  const sums = new Int32Array(sum(boxCounts));
+  const unsorted = (base: number, term: (match: Match, axis: number) => number): Int32Array =>
+    fillSums(
+      sums,
+      base,
+      axes.map(({ matches }, axis) => new Int32Array(matches.map((match) => term(match, axis)))),
+    );
+  unsorted(0, (match) => match.toPart);
+  const { order } = groupBy(sums, sums.length && boundsOf(sums).greatest + 1);
+  const toPart = picked(sums, order);
+  const column: typeof unsorted = (base, term) => picked(unsorted(base, term), order);
   const nestsInUse = axes.map((axis) => [...nestCounts(axis).keys()]);
   const shapeStrides = stridesOf(nestsInUse.map(({ length }) => length));
   return {
     shapes,
-    shape: sorted(column(0, (match, axis) => nestsInUse[axis].indexOf(match.nest) * shapeStrides[axis])),
-    fromPart: sorted(column(part, (match) => match.fromPart)),
-    fromOffset: sorted(column(offset, (match) => match.from)),
-    toPart: sorted(toPart),
-    toOffset: sorted(column(0, (match) => match.to)),
+    shape: column(0, (match, axis) => nestsInUse[axis].indexOf(match.nest) * shapeStrides[axis]),
+    fromPart: column(part, (match) => match.fromPart),
+    fromOffset: column(offset, (match) => match.from),
+    toPart,
+    toOffset: column(0, (match) => match.to),
   };
 }
 
@@ -258,16 +286,4 @@ export function blockForBlock(parts: number, blockSize: number): CopyPlan {
     stride: 1,
   }));
   return planCopy({ part: 0, offset: 0, axes: [spans] }, [spans]);
-}
-
-/** A counting sort: where each key goes. */
-function sortedPositions(keys: Int32Array): Int32Array {
-  let most = 0;
-  for (let i = 0; i < keys.length; i++) if (keys[i] > most) most = keys[i];
-  const next = new Int32Array(most + 2);
-  for (let i = 0; i < keys.length; i++) next[keys[i] + 1]++;
-  for (let key = 1; key < next.length; key++) next[key] += next[key - 1];
-  const positions = new Int32Array(keys.length);
-  for (let i = 0; i < keys.length; i++) positions[i] = next[keys[i]]++;
-  return positions;
 }

@@ -1,5 +1,5 @@
 // Searches the ways to cut a shape into at most so many equal blocks.
-import { ceilDiv, roundUp, type Shape } from "../../ir/base/shape.js";
+import { ceilDiv, product, roundUp, type Shape } from "../../ir/base/shape.js";
 import type { Order } from "./order.js";
 
 /** A smaller block costs more in exchange code and vertex state than it saves. PopLibs' figure for weights. */
@@ -31,19 +31,22 @@ const SEARCH_LIMIT = 8_000;
 /** For each axis: its extents are multiples of a number, or come from a list that descends. */
 export type CutRules = readonly (number | readonly number[])[];
 
-/** The extents of least cost. Of equals, the first found wins: the one that cuts early axes least. */
+/**
+ * The extents of least cost. Of equals, the first found wins: the one that cuts early axes least.
+ * `cost` may give up, with Infinity, once it knows that it cannot be below `least`.
+ */
 export function cheapestCut(
   shape: Shape,
   rules: CutRules,
   maxBlocks: number,
-  cost: (extents: Shape, blocks: number) => number,
+  cost: (extents: Shape, blocks: number, least: number) => number,
 ): number[] {
   let best = [...shape];
   let least = Infinity;
   forEachCut(shape, rules, maxBlocks, (extents, blocks) => {
-    const price = cost(extents, blocks);
+    const price = cost(extents, blocks, least);
     if (price >= least) return;
-    best = [...extents];
+    best = extents.slice();
     least = price;
   });
   return best;
@@ -62,22 +65,33 @@ export function forEachCut(
     choices = rules.map((rule, axis) =>
       typeof rule === "number" ? extentsOf(shape[axis], rule, maxBlocks, axis === longest ? 1 : ratio) : rule,
     );
-    if (countCuts(shape, choices, maxBlocks) <= SEARCH_LIMIT) break;
+    const most = product(choices.map(({ length }) => length));
+    if (most <= SEARCH_LIMIT || countCuts(shape, choices, maxBlocks) <= SEARCH_LIMIT) break;
   }
-  const extents = [...shape];
-  const visit = (axis: number, blocks: number): void => {
-    if (axis === shape.length) {
-      see(extents, blocks);
-      return;
-    }
-    for (const extent of choices[axis]) {
-      const total = blocks * ceilDiv(shape[axis], extent);
-      if (total > maxBlocks) break;
-      extents[axis] = extent;
-      visit(axis + 1, total);
-    }
-  };
-  visit(0, 1);
+  visitCuts(shape, choices, maxBlocks, see, shape.slice(), 0, 1);
+}
+
+/** `extents` holds the choices for the axes before `axis`, which make `blocks` blocks. */
+function visitCuts(
+  shape: Shape,
+  choices: readonly (readonly number[])[],
+  maxBlocks: number,
+  see: (extents: Shape, blocks: number) => void,
+  extents: number[],
+  axis: number,
+  blocks: number,
+): void {
+  if (axis === shape.length) {
+    see(extents, blocks);
+    return;
+  }
+  const own = choices[axis];
+  for (let i = 0; i < own.length; i++) {
+    const total = blocks * ceilDiv(shape[axis], own[i]);
+    if (total > maxBlocks) break;
+    extents[axis] = own[i];
+    visitCuts(shape, choices, maxBlocks, see, extents, axis + 1, total);
+  }
 }
 
 function countCuts(shape: Shape, choices: readonly (readonly number[])[], maxBlocks: number): number {
@@ -104,7 +118,8 @@ export function runsInto(extents: Shape, source: Shape, { axes, grain }: Order):
   for (let i = axes.length - 1; i >= 0; i--) {
     const axis = axes[i];
     const unit = axis === grain?.axis ? grain.size : 1;
-    const [own, theirs] = [extents[axis], source[axis]];
+    const own = extents[axis];
+    const theirs = source[axis];
     if (!joined) runs *= ceilDiv(own, unit);
     else if (own !== theirs) {
       const nested = own % theirs === 0 || theirs % own === 0;

@@ -1,6 +1,7 @@
 // A layout is a cut of each axis, a tile for each block, and the order of a block's elements.
 // All blocks have one size, so the last along an axis may end in padding. Padding is always
 // written, but holds anything unless its reader asks for zeros.
+import { isCounting, picked } from "../../ir/base/columns.js";
 import { ceilDiv, product, range, roundUp, type Shape } from "../../ir/base/shape.js";
 import { innerAxis, type Order, renameOrder } from "./order.js";
 import type { Span, Spans } from "./spans.js";
@@ -74,9 +75,9 @@ export function paddedRows(extents: Shape, order: Order, multiple: number): Shap
 }
 
 export function roomOf(geometry: Geometry): number[] {
-  return geometry.shape.map((_, axis) =>
-    product(geometry.dims.filter((dim) => dim.axis === axis).map((dim) => dim.size)),
-  );
+  const room = geometry.shape.map(() => 1);
+  for (const { axis, size } of geometry.dims) room[axis] *= size;
+  return room;
 }
 
 export function partsOf({ shape, extents, halos }: Pick<Geometry, "shape" | "extents" | "halos">): number[] {
@@ -102,17 +103,20 @@ export function perBlock(
 ): Int32Array {
   const parts = partsOf(layout);
   const sums = new Int32Array(product(parts)).fill(base);
-  for (const [axis, count] of parts.entries()) {
+  for (let axis = 0; axis < parts.length; axis++) {
     const stride = layout.partStrides[axis];
-    for (let position = 0; position < count; position++) {
+    for (let position = 0; position < parts[axis]; position++) {
       const value = term(axis, position);
-      if (value === 0) continue;
-      for (let first = position * stride; first < sums.length; first += stride * count) {
-        for (let part = first; part < first + stride; part++) sums[part] += value;
-      }
+      if (value !== 0) addToRuns(sums, value, position * stride, stride, stride * parts[axis]);
     }
   }
-  return layout.partOf ? layout.partOf.map((part) => sums[part]) : sums;
+  return layout.partOf ? picked(sums, layout.partOf) : sums;
+}
+
+/** Adds to `length` elements from `start`, and to as many every `period` after. */
+function addToRuns(sums: Int32Array, value: number, start: number, length: number, period: number): void {
+  for (let first = start; first < sums.length; first += period)
+    for (let i = first; i < first + length; i++) sums[i] += value;
 }
 
 /** How many of each block's indices along `axis` are not padding: one number if all agree. */
@@ -153,7 +157,7 @@ export function operandOf(grid: Layout, geometry: Geometry, uses: readonly (read
     ...geometry,
     partStrides,
     tiles: grid.tiles,
-    partOf: partOf.every((part, block) => part === block) ? undefined : partOf,
+    partOf: isCounting(partOf) ? undefined : partOf,
   };
 }
 
@@ -186,13 +190,14 @@ export function stacked(row: Layout, count: number): Layout {
 
 /** Every combination of the digits, as the index and the offset that it adds. */
 export function combinations(dims: readonly Dim[]): { index: number; offset: number }[] {
-  return dims.reduce(
-    (outer, { size, unit, stride }) =>
-      outer.flatMap(({ index, offset }) =>
-        range(size).map((i) => ({ index: index + i * unit, offset: offset + i * stride })),
-      ),
-    [{ index: 0, offset: 0 }],
-  );
+  let all = [{ index: 0, offset: 0 }];
+  for (const { size, unit, stride } of dims) {
+    const outer = all;
+    all = [];
+    for (const { index, offset } of outer)
+      for (let i = 0; i < size; i++) all.push({ index: index + i * unit, offset: offset + i * stride });
+  }
+  return all;
 }
 
 /** Where the indices of an axis lie, given its dims. Padding is left out. */

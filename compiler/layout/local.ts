@@ -1,4 +1,5 @@
 // Finds out whether a view can be read where it lies.
+import { boundsOf, isCounting, picked, picksOut } from "../../ir/base/columns.js";
 import { ceilDiv, product, range } from "../../ir/base/shape.js";
 import type { Variable, VariableId } from "../../ir/program/program.js";
 import type { Access, Block } from "../../ir/vertex/kinds/bound.js";
@@ -46,7 +47,7 @@ export function localAccess(
   const offsets: number[][] = [];
   for (const [axis, size] of space.shape.entries()) {
     const dims = loops
-      .map((loop, i) => ({ ...loop, stride: strides[i] }))
+      .map(({ axis, size, unit }, i) => ({ axis, size, unit, stride: strides[i] }))
       .filter((loop) => loop.axis === axis);
     const [part, offset]: number[][] = [[], []];
     const passed = alongside(
@@ -63,19 +64,20 @@ export function localAccess(
     offsets.push(offset);
   }
   const blocks = perBlock(space, (axis, position) => parts[axis][position], piece.part);
-  if (!blocks.every((block, i) => variable.tiles[block] === space.tiles[i])) return undefined;
+  if (!picksOut(variable.tiles, blocks, space.tiles)) return undefined;
   const offset = perBlock(space, (axis, position) => offsets[axis][position], piece.offset);
   let [below, above] = [0, 0];
   for (const [i, { size }] of loops.entries()) {
     below += Math.min(0, (size - 1) * strides[i]);
     above += Math.max(0, (size - 1) * strides[i]);
   }
-  if (!offset.every((start) => start + below >= 0 && start + above < variable.blockSize)) return undefined;
+  const { least, greatest } = boundsOf(offset);
+  if (least + below < 0 || greatest + above >= variable.blockSize) return undefined;
   return {
     variable: piece.variable,
     dtype: view.dtype,
     blocks,
-    offset: offset.every((start) => start === offset[0]) ? offset[0] : offset,
+    offset: least === greatest ? least : offset,
     strides,
   };
 }
@@ -97,9 +99,7 @@ export function residentVariable(
 ): VariableId | undefined {
   const found = residentBlocks(variables, view, layout);
   const whole =
-    found &&
-    variables[found.variable].tiles.length === found.blocks.length &&
-    found.blocks.every((block, i) => block === i);
+    found && variables[found.variable].tiles.length === found.blocks.length && isCounting(found.blocks);
   return whole ? found.variable : undefined;
 }
 
@@ -131,6 +131,6 @@ export function followView(
   );
   const { tiles } = variables[variable];
   const held = perBlock({ ...geometry, partStrides, tiles }, partAt, part);
-  const same = held.length === tiles.length && held.every((block, i) => block === i);
-  return { ...geometry, partStrides, tiles: same ? tiles : held.map((block) => tiles[block]) };
+  const same = held.length === tiles.length && isCounting(held);
+  return { ...geometry, partStrides, tiles: same ? tiles : picked(tiles, held) };
 }

@@ -29,19 +29,24 @@ export function mostParts({ axes, grained }: Axes, grain: number): number {
 
 /** With a grain of 1, no axis has one. */
 export function cutOf({ axes, grained }: Axes, grain: number, extents: Shape): Cut {
-  const shape = axes.map(({ size }) => size);
-  const parts = product(extents.map((extent, i) => ceilDiv(shape[i], extent)));
   const room = extents.map((extent, i) => (i === grained ? roundUp(extent, grain) : extent));
-  const lastCut = extents.findLastIndex((extent, i) => extent < shape[i]);
-  const windows = axes.map((axis, i) => windowRoom(axis, room[i]));
-  return {
-    extents: [...extents],
-    parts,
-    size: streamedRows(axes, room),
-    held: product(windows.map(({ phases, width }) => phases * width)),
-    runs: grain > 1 ? 1 : product(windows.slice(0, Math.max(0, lastCut)).map(({ reach }) => reach)),
-    padded: product(room) * parts > product(shape),
-  };
+  let parts = 1;
+  let held = 1;
+  let whole = 1;
+  let runs = 1;
+  /** The runs that there would be if the next axis were the last that is cut. */
+  let rows = 1;
+  for (let i = 0; i < axes.length; i++) {
+    const { size } = axes[i];
+    const { phases, width, reach } = windowRoom(axes[i], room[i]);
+    parts *= ceilDiv(size, extents[i]);
+    held *= phases * width;
+    whole *= size;
+    if (grain === 1 && extents[i] < size) runs = rows;
+    rows *= reach;
+  }
+  const padded = product(room) * parts > whole;
+  return { extents: extents.slice(), parts, size: streamedRows(axes, room), held, runs, padded };
 }
 
 /** The best cut for each number of parts, fewest first. */
@@ -53,7 +58,8 @@ export function cutsOf(role: Axes, grain: number, tiles: number): Cut[] {
     shape.map((_, i) => (i === role.grained ? grain : 1)),
     tiles,
     (extents, parts) => {
-      const [cut, rival] = [cutOf(role, grain, extents), best.get(parts)];
+      const cut = cutOf(role, grain, extents);
+      const rival = best.get(parts);
       if (!rival || score(cut) < score(rival)) best.set(parts, cut);
     },
   );

@@ -75,7 +75,8 @@ export function windowRoom({ taps }: Axis, extent: number): { phases: number; wi
 
 /** The rows that the matrix unit streams for a block: from its first position to its last, borders included. */
 export function streamedRows(axes: readonly Axis[], extents: Shape): number {
-  let [rows, pitch] = [1, 1];
+  let rows = 1;
+  let pitch = 1;
   for (let i = axes.length - 1; i >= 0; i--) {
     rows += (extents[i] - 1) * pitch;
     pitch *= windowRoom(axes[i], extents[i]).width;

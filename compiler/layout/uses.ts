@@ -10,6 +10,6 @@ export interface Use {
 /** How many indices of an operand's axis the block of a space reaches. */
 export function reachOf(uses: readonly Use[], extents: Shape): number {
   let reach = 1;
-  for (const { axis, step } of uses) reach += (extents[axis] - 1) * step;
+  for (let i = 0; i < uses.length; i++) reach += (extents[uses[i].axis] - 1) * uses[i].step;
   return reach;
 }

@@ -11,7 +11,7 @@ import { exchangeCycles } from "../cost/exchange-cost.js";
 import { kernelCycles } from "../cost/mapped-cost.js";
 import { relayoutLoad } from "../cost/relayout-cost.js";
 import { LAUNCH_CYCLES } from "../cost/vertex-cost.js";
-import { type CopyPlan, movesWholeWords, planCopy, toWordEnd, wantsOf } from "../layout/boxes.js";
+import { type CopyPlan, movesWholeWords, planCopy, toWordEnd, type Want, wantsOf } from "../layout/boxes.js";
 import {
   type Dim,
   geometryOf,
@@ -100,12 +100,14 @@ function byExchange(
   const { dtype } = view;
   const [words, parts, holes] = [perWord(dtype), product(partsOf(layout)), hasHoles(view)];
   const priced = (repeatInPadding: boolean): (Route & { fills: boolean }) | undefined => {
-    const wants = layout.shape.map((size, axis) => wantsOf(layout, axis, repeatInPadding ? size : undefined));
+    let known: Want[][] | undefined;
+    const wants = (): Want[][] =>
+      (known ??= layout.shape.map((size, axis) => wantsOf(layout, axis, repeatInPadding ? size : undefined)));
     const { tiles: _, partOf: __, ...geometry } = layout;
     const copies = view.pieces
       .map(({ variable, ...piece }) => ({
         from: variable,
-        plan: memo.get("copy", [piece, geometry, repeatInPadding], () => planCopy(piece, wants)),
+        plan: memo.get("copy", [piece, geometry, repeatInPadding], () => planCopy(piece, wants())),
       }))
       .filter(({ plan }) => plan.elements > 0);
     if (words > 1 && !copies.every(({ plan }) => movesWholeWords(plan, words))) return undefined;

@@ -83,10 +83,11 @@ export function spreadLayout(mapper: Mapper, type: TensorType, options: SpreadOp
   const least = LEAST_BLOCK_BYTES / bytesOf(type.dtype);
   const { grain } = order;
   const extents = mapper.memo.get("spread", [shape, order, near, rules, least, tileCount], () =>
-    cheapestCut(shape, rules, tileCount, (cut, blocks) => {
+    cheapestCut(shape, rules, tileCount, (cut, blocks, best) => {
       const room = grain
         ? (product(cut) / cut[grain.axis]) * roundUp(cut[grain.axis], grain.size)
         : product(cut);
+      if (room >= best) return Infinity;
       const runs = Math.max(runsInto(cut, near, order), 1);
       // The last term breaks ties towards less padding and fewer blocks.
       return Math.max(room, least) + RUN_CYCLES * runs + (blocks * (room + least)) / tileCount / 16;

@@ -9,56 +9,68 @@ const asFloat = new Float64Array(1);
 const asWords = new Int32Array(asFloat.buffer);
 let numbersSeen = 0;
 
-/** Two independent 32-bit multiplicative hashes, which end as one of 53 bits. */
-class Hash {
-  private low = 0x2545f491;
-  private high = 0x6c8e9cf5;
+// A hash is two independent 32-bit multiplicative hashes, which end as one of 53 bits.
+const [LOW_SEED, HIGH_SEED] = [0x2545f491, 0x6c8e9cf5];
+/** The two halves of the hash that is being made. */
+const state = new Int32Array(2);
 
-  word(word: number): void {
-    const [low, high] = [Math.imul(this.low ^ word, 0x9e3779b1), Math.imul(this.high + word, 0x85ebca6b)];
-    this.low = low ^ (low >>> 15);
-    this.high = high ^ (high >>> 13);
-  }
-
-  number(value: number): void {
-    asFloat[0] = value;
-    this.word(asWords[0]);
-    this.word(asWords[1]);
-    numbersSeen++;
-  }
-
-  finish(): number {
-    this.word(this.low >>> 7);
-    return (this.high >>> 11) * 2 ** 32 + (this.low >>> 0);
-  }
+function addWord(word: number): void {
+  const low = Math.imul(state[0] ^ word, 0x9e3779b1);
+  const high = Math.imul(state[1] + word, 0x85ebca6b);
+  state[0] = low ^ (low >>> 15);
+  state[1] = high ^ (high >>> 13);
 }
 
-function hashOfText(text: string): number {
-  const hash = new Hash();
-  for (let i = 0; i < text.length; i++) hash.word(text.charCodeAt(i));
-  return hash.finish();
+function addNumber(value: number): void {
+  asFloat[0] = value;
+  addWord(asWords[0]);
+  addWord(asWords[1]);
+  numbersSeen++;
 }
 
-const propertyHashes = new Map<string, number>();
-
-function hashOfObject(value: object): number {
-  const hash = new Hash();
-  if (value instanceof Int32Array) {
-    for (let i = 0; i < value.length; i++) hash.word(value[i]);
+function addFields(value: object | string): void {
+  if (typeof value === "string") {
+    for (let i = 0; i < value.length; i++) addWord(value.charCodeAt(i));
+  } else if (value instanceof Int32Array) {
+    for (let i = 0; i < value.length; i++) addWord(value[i]);
     numbersSeen += value.length;
   } else if (Array.isArray(value) || ArrayBuffer.isView(value)) {
     const list = value as ArrayLike<unknown>;
-    for (let i = 0; i < list.length; i++) hash.number(hashOf(list[i]));
+    for (let i = 0; i < list.length; i++) addNumber(hashOf(list[i]));
   } else {
     for (const name in value) {
       const field = value[name as keyof object];
       if (field === undefined) continue;
-      if (!propertyHashes.has(name)) propertyHashes.set(name, hashOfText(name));
-      hash.number(propertyHashes.get(name) as number);
-      hash.number(hashOf(field));
+      addNumber(hashOf(name));
+      addNumber(hashOf(field));
     }
   }
-  return hash.finish();
+}
+
+/** It may be called while an outer hash is being made. */
+function freshHash(value: object | string): number {
+  const outerLow = state[0];
+  const outerHigh = state[1];
+  state[0] = LOW_SEED;
+  state[1] = HIGH_SEED;
+  addFields(value);
+  addWord(state[0] >>> 7);
+  const hash = (state[1] >>> 11) * 2 ** 32 + (state[0] >>> 0);
+  state[0] = outerLow;
+  state[1] = outerHigh;
+  return hash;
+}
+
+/** Only short texts are kept: they are names of fields, types and ops, of which there are few. */
+const SHORT_TEXT = 16;
+const textHashes = new Map<string, number>();
+
+function hashOfText(text: string): number {
+  const known = textHashes.get(text);
+  if (known !== undefined) return known;
+  const hash = freshHash(text);
+  if (text.length <= SHORT_TEXT) textHashes.set(text, hash);
+  return hash;
 }
 
 /** A structural hash of plain data. Among 10,000 things, two share one about once in 200 million compiles. */
@@ -68,7 +80,7 @@ export function hashOf(value: unknown): number {
   const known = kept.get(value);
   if (known !== undefined) return known;
   const before = numbersSeen;
-  const hash = hashOfObject(value);
+  const hash = freshHash(value);
   if (numbersSeen - before >= LEAST_KEPT) kept.set(value, hash);
   return hash;
 }
@@ -83,7 +95,7 @@ export class Memo {
       table = new Map();
       this.tables.set(topic, table);
     }
-    const key = hashOfObject(question);
+    const key = freshHash(question);
     if (!table.has(key)) table.set(key, answer());
     return table.get(key) as T;
   }

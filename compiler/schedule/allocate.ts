@@ -11,9 +11,9 @@ import { range, roundUp } from "../../ir/base/shape.js";
 import { liveness } from "../../ir/program/liveness.js";
 import { FirstFit, Skyline } from "../../ir/program/packing.js";
 import type { Allocation, Schedule, VariableId } from "../../ir/program/program.js";
-import { BANK_BYTES, elementStart } from "../../ir/program/target.js";
+import { BANK_BYTES, elementStart, type Target } from "../../ir/program/target.js";
 import { allSteps, tileLimit } from "../../ir/program/walk.js";
-import { blockBytes, residentBytes, STACK_BYTES } from "../cost/resident.js";
+import { blockBytes, bytesOnFullestTile, residentBytes, STACK_BYTES } from "../cost/resident.js";
 
 const ALIGNMENT_BYTES = 16;
 
@@ -47,13 +47,6 @@ const LARGEST_FIRST: Priority = (a, b) => b.interleaved - a.interleaved || b.byt
 /** Where lives nest, as around a step's accumulators, this leaves fewer gaps. It can crowd the interleaved region. */
 const LONGEST_LIVED_FIRST: Priority = (a, b) => b.life - a.life;
 
-function mostOnOneTile(tiles: Int32Array, tileCount: number): number {
-  const counts = new Int32Array(tileCount);
-  let most = 0;
-  for (let block = 0; block < tiles.length; block++) most = Math.max(most, ++counts[tiles[block]]);
-  return most;
-}
-
 /** The variables of one tile group, nearest the top of memory first. */
 function stackingOrder(
   ids: readonly VariableId[],
@@ -62,17 +55,14 @@ function stackingOrder(
   apart: Apart,
 ): VariableId[] {
   const { intervals, steps } = liveness(schedule);
-  const crowding = new Map<Int32Array, number>();
   const items = ids.map((id) => {
     const variable = schedule.variables[id];
-    const blocks = crowding.get(variable.tiles) ?? mostOnOneTile(variable.tiles, tileLimit(schedule));
-    crowding.set(variable.tiles, blocks);
     const life = Math.max(...intervals[id].map(({ start, end }) => end - start));
     return {
       id,
       life,
       interleaved: Number(variable.interleaved),
-      bytes: blocks * blockBytes(variable),
+      bytes: bytesOnFullestTile(variable),
       offset: 0,
     };
   });
@@ -90,6 +80,38 @@ function stackingOrder(
     ]);
   }
   return items.sort((a, b) => a.offset - b.offset).map(({ id }) => id);
+}
+
+/** Takes each tile's level past the memory element in which a block on it starts. */
+function clearElements(level: Float64Array, tiles: Int32Array, addresses: Int32Array, target: Target): void {
+  for (let block = 0; block < tiles.length; block++) {
+    const clear = target.tileBytes - elementStart(target, addresses[block]);
+    if (clear > level[tiles[block]]) level[tiles[block]] = clear;
+  }
+}
+
+/** Hangs each block below its tile's level, which counts down from `top`. */
+function stackBlocks(
+  level: Float64Array,
+  tiles: Int32Array,
+  bytes: number,
+  alignment: number,
+  addresses: Int32Array,
+  top: number,
+): void {
+  for (let block = 0; block < tiles.length; block++) {
+    const end = level[tiles[block]] + bytes;
+    const reach = alignment > 1 ? roundUp(end, alignment) : end;
+    level[tiles[block]] = reach;
+    addresses[block] = top - reach;
+  }
+}
+
+function deepen(depth: Float64Array, level: Float64Array, tiles: Int32Array): void {
+  for (let block = 0; block < tiles.length; block++) {
+    const tile = tiles[block];
+    if (level[tile] > depth[tile]) depth[tile] = level[tile];
+  }
 }
 
 function allocateBy(schedule: Schedule, priority: Priority, apart: Apart): Allocation {
@@ -136,21 +158,11 @@ function allocateBy(schedule: Schedule, priority: Priority, apart: Apart): Alloc
       const level = skyline.level(intervals[id]);
       const others = [...(apart[id] ?? [])];
       for (const other of others.filter((each) => placed.has(each)))
-        variables[other].tiles.forEach((tile, block) => {
-          level[tile] = Math.max(
-            level[tile],
-            target.tileBytes - elementStart(target, addresses[other][block]),
-          );
-        });
+        clearElements(level, variables[other].tiles, addresses[other], target);
       placed.add(id);
-      for (let block = 0; block < tiles.length; block++) {
-        const tile = tiles[block];
-        const reach = interleaved ? roundUp(level[tile] + bytes, ALIGNMENT_BYTES) : level[tile] + bytes;
-        level[tile] = reach;
-        address[block] = target.tileBytes - reach;
-        if (reach > depth[tile]) depth[tile] = reach;
-        if (interleaved && reach > interleavedDepth[tile]) interleavedDepth[tile] = reach;
-      }
+      stackBlocks(level, tiles, bytes, interleaved ? ALIGNMENT_BYTES : 1, address, target.tileBytes);
+      deepen(depth, level, tiles);
+      if (interleaved) deepen(interleavedDepth, level, tiles);
       for (const other of others.filter((each) => !hangs(each)))
         variables[other].tiles.forEach((tile, block) => {
           const end = addresses[other][block] + blockBytes(variables[other]);

@@ -7,16 +7,24 @@ export interface TensorType<D extends DType = DType, S extends Shape = Shape> {
   readonly shape: S;
 }
 
+// The compiler calls these millions of times, mostly before V8 has optimised anything, so they are plain loops.
+
 export function product(values: readonly number[]): number {
-  return values.reduce((a, b) => a * b, 1);
+  let result = 1;
+  for (let i = 0; i < values.length; i++) result *= values[i];
+  return result;
 }
 
 export function sum(values: readonly number[]): number {
-  return values.reduce((a, b) => a + b, 0);
+  let result = 0;
+  for (let i = 0; i < values.length; i++) result += values[i];
+  return result;
 }
 
 export function range(count: number, start = 0): number[] {
-  return Array.from({ length: count }, (_, i) => start + i);
+  const numbers: number[] = [];
+  for (let i = 0; i + 1 <= count; i++) numbers.push(start + i);
+  return numbers;
 }
 
 export function ceilDiv(a: number, b: number): number {

@@ -58,7 +58,9 @@ export function elementsCopied(boxes: Boxes): number {
   let elements = elementCounts.get(boxes);
   if (elements === undefined) {
     const sizes = boxes.shapes.map(elementsIn);
-    elements = boxes.shape.reduce((total, shape) => total + sizes[shape], 0);
+    const { shape } = boxes;
+    elements = 0;
+    for (let box = 0; box < shape.length; box++) elements += sizes[shape[box]];
     elementCounts.set(boxes, elements);
   }
   return elements;

@@ -6,7 +6,8 @@ type Ranges = number[];
 
 /** The index of the first range that ends after `offset`. */
 function firstAfter(ranges: Ranges, offset: number): number {
-  let [low, high] = [0, ranges.length / 2];
+  let low = 0;
+  let high = ranges.length >> 1;
   while (low < high) {
     const middle = (low + high) >> 1;
     if (ranges[2 * middle + 1] > offset) high = middle;
@@ -67,6 +68,10 @@ export class FirstFit {
   }
 }
 
+function raise(level: Float64Array, heights: Float64Array): void {
+  for (let i = 0; i < level.length; i++) if (heights[i] > level[i]) level[i] = heights[i];
+}
+
 /** Many memories, each filled from the bottom: how high each is filled, over time. */
 export class Skyline {
   /** Stretch i lasts from `starts[i]` until the next one starts. */
@@ -87,8 +92,7 @@ export class Skyline {
       this.starts.splice(first, count, start);
       for (const heights of this.heights.splice(first, count, level)) covered.add(heights);
     }
-    for (const heights of covered)
-      for (let i = 0; i < level.length; i++) if (heights[i] > level[i]) level[i] = heights[i];
+    for (const heights of covered) raise(level, heights);
     return level;
   }
 

@@ -1,9 +1,11 @@
 // Jobs for exchanges and streams. A unit is all the boxes of one part.
+
+import { counting, type Groups, groupBy } from "../../ir/base/columns.js";
 import { bytesOf } from "../../ir/base/dtype.js";
 import type { Boxes, BoxShape, Schedule, Stream, Transfer } from "../../ir/program/program.js";
 import { elementsIn } from "../../ir/program/walk.js";
 import { COPY, NARROWS, WIDENS, ZERO } from "../assembly/layout.js";
-import { counting, type Groups, groupBy, type Job, Store } from "./jobs.js";
+import { type Job, Store } from "./jobs.js";
 import type { Records } from "./records.js";
 
 /** What the jobs of one step need to know. */

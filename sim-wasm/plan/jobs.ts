@@ -1,6 +1,7 @@
 // The host's view of a program's work. A job is one step's work of one kind, cut into units that
 // are independent of each other. It says which blocks each unit touches, and can write the records
 // for any of its units once the blocks have addresses.
+import { counting } from "../../ir/base/columns.js";
 import { roundUp } from "../../ir/base/shape.js";
 import type { Boxes, PortId } from "../../ir/program/program.js";
 import type { Records } from "./records.js";
@@ -90,37 +91,8 @@ export interface Job {
   write(records: Records, units: Int32Array): void;
 }
 
-export function counting(count: number): Int32Array {
-  const numbers = new Int32Array(count);
-  for (let i = 0; i < count; i++) numbers[i] = i;
-  return numbers;
-}
-
-/** `values[indices[i]]` for each i. */
-export function picked(values: Int32Array, indices: Int32Array): Int32Array {
-  const result = new Int32Array(indices.length);
-  for (let i = 0; i < indices.length; i++) result[i] = values[indices[i]];
-  return result;
-}
-
 /** The first position of each value. */
 export function firstOfEach(values: Int32Array, limit: number): Int32Array {
   const seen = new Uint8Array(limit);
   return counting(values.length).filter((i) => !seen[values[i]] && ++seen[values[i]]);
-}
-
-/** The positions of `keys` in order of key: those of key k are `order[starts[k]]` up to `order[starts[k + 1]]`. */
-export interface Groups {
-  readonly order: Int32Array;
-  readonly starts: Int32Array;
-}
-
-export function groupBy(keys: Int32Array, keyCount: number): Groups {
-  const starts = new Int32Array(keyCount + 1);
-  for (let i = 0; i < keys.length; i++) starts[keys[i] + 1]++;
-  for (let key = 0; key < keyCount; key++) starts[key + 1] += starts[key];
-  const next = starts.slice();
-  const order = new Int32Array(keys.length);
-  for (let i = 0; i < keys.length; i++) order[next[keys[i]]++] = i;
-  return { order, starts };
 }

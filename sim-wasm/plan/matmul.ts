@@ -1,10 +1,12 @@
 // Jobs for the matrix unit's vertex. Its kernel wants f32, and its weights turned.
+
+import { counting, picked } from "../../ir/base/columns.js";
 import { bytesOf } from "../../ir/base/dtype.js";
 import { product, range } from "../../ir/base/shape.js";
 import type { Boxes, BoxShape } from "../../ir/program/program.js";
 import type { MatmulVertex } from "../../ir/vertex/ir.js";
 import { AUDIT_MATMUL, FREE_SCRATCH, MATMUL, PACK, WIDEN } from "../assembly/layout.js";
-import { counting, firstOfEach, type Job, type Operand, picked, Store } from "./jobs.js";
+import { firstOfEach, type Job, type Operand, Store } from "./jobs.js";
 import type { Records } from "./records.js";
 
 export function matmulCost(

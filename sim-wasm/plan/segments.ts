@@ -1,7 +1,9 @@
 // Turns a segment, a straight run of jobs on one IPU, into records.
+
+import { groupBy } from "../../ir/base/columns.js";
 import { FirstFit } from "../../ir/program/packing.js";
 import { FREE_SCRATCH } from "../assembly/layout.js";
-import { groupBy, type Job, type Staging, type Store } from "./jobs.js";
+import type { Job, Staging, Store } from "./jobs.js";
 import { type Phase, phasesOf, type Sharing } from "./phases.js";
 import { Records } from "./records.js";
 

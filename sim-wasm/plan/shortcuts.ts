@@ -1,5 +1,7 @@
 // Work that fast mode need not do on every run, or at all.
-import { type Access, type Job, picked, type Store } from "./jobs.js";
+
+import { picked } from "../../ir/base/columns.js";
+import type { Access, Job, Store } from "./jobs.js";
 
 /** The positions of the jobs that touch each store, and of those that write it. */
 function usesOf(jobs: readonly Job[]): Map<Store, { touches: number[]; writes: number[] }> {

@@ -1,15 +1,16 @@
 // Jobs for compute steps.
+
+import { picked } from "../../ir/base/columns.js";
 import { bytesOf } from "../../ir/base/dtype.js";
 import { product, sum } from "../../ir/base/shape.js";
 import type { Vertices } from "../../ir/program/program.js";
-
 import type { Expr, Loop, LoopVertex, Statement, VertexType } from "../../ir/vertex/ir.js";
 import { expressionsOf, statementsIn } from "../../ir/vertex/lanes.js";
 import { ENTER, LEAVE } from "../assembly/layout.js";
 import type { Kernel } from "../kernels/compile.js";
 import { type Known, weightOf } from "../kernels/emit.js";
 import type { Context } from "./copies.js";
-import { firstOfEach, type Job, type Operand, picked } from "./jobs.js";
+import { firstOfEach, type Job, type Operand } from "./jobs.js";
 import { literalMatmul, matmulCost, matmulJobs } from "./matmul.js";
 import type { Records } from "./records.js";
 
