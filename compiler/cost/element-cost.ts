@@ -64,6 +64,11 @@ export function copyRate(target: Target, from: DType, to: DType, contiguous = tr
   );
 }
 
+export function addRate(target: Target, dtype: DType): number {
+  const term: Term<number> = { kind: "map", dtype, fn: "add", args: [leaf(dtype), leaf(dtype, 1)] };
+  return rateOf(target, `add ${dtype}`, () => cyclesPerResult([term], target));
+}
+
 /** Beyond this many terms, a sum is a plain loop, whose cycles grow evenly. */
 const LONG_SUM = 16;
 

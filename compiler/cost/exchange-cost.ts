@@ -19,8 +19,13 @@ const LONG_SEND_WORDS = 4096;
 
 /** Code stays on a tile for good, so while memory is plentiful searches count each byte of it as this many cycles. */
 export const CYCLES_PER_CODE_BYTE = 1;
-/** By that rate, the instruction for one more contiguous run. */
-export const RUN_CYCLES = INSTRUCTION_BYTES * CYCLES_PER_CODE_BYTE;
+
+/** What the instruction for one more contiguous run is worth, at some price of code. */
+export function runCyclesAt(cyclesPerCodeByte: number): number {
+  return INSTRUCTION_BYTES * cyclesPerCodeByte;
+}
+
+export const RUN_CYCLES = runCyclesAt(CYCLES_PER_CODE_BYTE);
 
 /** What bytes add to a phase that is under way anyway. */
 export function transferredCycles(bytes: number): number {

@@ -7,7 +7,7 @@ import { LEAST_BLOCK_BYTES, runsInto } from "../layout/cuts.js";
 import type { Order } from "../layout/order.js";
 import { reachOf, type Use } from "../layout/uses.js";
 import { copyRate } from "./element-cost.js";
-import { exchangeCycles, RUN_CYCLES, transferredCycles } from "./exchange-cost.js";
+import { exchangeCycles, transferredCycles } from "./exchange-cost.js";
 import { LAUNCH_CYCLES } from "./vertex-cost.js";
 
 export interface NestOperand {
@@ -27,6 +27,8 @@ export interface NestProblem {
   /** Cycles for each point of the space. */
   readonly pointCycles: number;
   readonly tiles: number;
+  /** What the code of one more run in an exchange is worth. */
+  readonly runCycles: number;
 }
 
 /** With fewer results than workers and many terms, it pays for workers to share out the terms, and to combine them in a second vertex. */
@@ -36,7 +38,7 @@ export function workersShareTerms(results: number, terms: number, pointCycles: n
 
 /** Cycles over blocks of `extents`, with the stages that a cut of the reduced axes leaves to do. `resident` operands need not move. */
 export function nestPricer(
-  { shape, reduced, dtype, operands, order, pointCycles, tiles }: NestProblem,
+  { shape, reduced, dtype, operands, order, pointCycles, tiles, runCycles }: NestProblem,
   target: Target,
   resident = false,
 ): (extents: Shape, blocks: number, least?: number) => number {
@@ -62,7 +64,7 @@ export function nestPricer(
     const busy = workersShareTerms(results, terms, pointCycles)
       ? elements * pointCycles + LAUNCH_CYCLES
       : Math.max(points * pointCycles, leastCycles);
-    const later = partials === 1 ? 0 : phase + 2 * (LAUNCH_CYCLES + Math.max(results, RUN_CYCLES * partials));
+    const later = partials === 1 ? 0 : phase + 2 * (LAUNCH_CYCLES + Math.max(results, runCycles * partials));
     if (busy + later > least) return Infinity;
     let moved = 0;
     for (let i = 0; i < operands.length && !resident; i++) {
@@ -75,11 +77,11 @@ export function nestPricer(
         for (const use of uses[axis]) distinct *= ceilDiv(shape[use.axis], extents[use.axis]);
       }
       if (source || distinct < blocks) moved += transferredCycles(reach * bytes);
-      if (source) moved += RUN_CYCLES * runsInto(reaches[i], source.extents, source.order);
+      if (source) moved += runCycles * runsInto(reaches[i], source.extents, source.order);
     }
     // Ties go to results that will move in few runs, to less padding and to fewer blocks.
     const tieBreak =
-      (terms > 1 ? 0 : RUN_CYCLES * runsInto(extents, shape, order)) +
+      (terms > 1 ? 0 : runCycles * runsInto(extents, shape, order)) +
       (blocks * (elements + leastElements)) / tiles / 16;
     return (moved && phase + moved) + busy + later + tieBreak;
   };

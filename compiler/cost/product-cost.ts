@@ -1,13 +1,41 @@
 // What one plan for a product would cost, before its operands have layouts.
 import { bytesOf } from "../../ir/base/dtype.js";
-import { product } from "../../ir/base/shape.js";
+import { ceilDiv, product, roundUp } from "../../ir/base/shape.js";
 import { panelOf, type Target, WORKERS } from "../../ir/program/target.js";
 import { isCompact } from "../layout/cuts.js";
-import { type Problem, type Role, sizeOf, type TensorIndex } from "../layout/product.js";
+import { type Axes, type Problem, type Role, sizeOf, type TensorIndex } from "../layout/product.js";
 import type { Cut } from "../layout/product-cuts.js";
-import { copyRate, fillRate, multiplyAddRate, sumRate } from "./element-cost.js";
+import { addRate, copyRate, fillRate, multiplyAddRate, sumRate } from "./element-cost.js";
 import { exchangeCycles, transferredCycles } from "./exchange-cost.js";
 import { LAUNCH_CYCLES, matmulCycles } from "./vertex-cost.js";
+
+/** In each of `count` passes, a block has `extent` indices of one axis of k. */
+export interface Passes {
+  readonly axis: number;
+  readonly extent: number;
+  readonly count: number;
+}
+
+/** Passes are written out, so each has code of its own. */
+const MOST_PASSES = 16;
+/** Receiving a run is a change of sender and of address. A pass is also a launch and the state of two vertices. */
+const CODE_BYTES = { run: 8, pass: 160 } as const;
+
+/** At least `wanted` passes, along the axis that a block has most steps of. */
+function passesOf(
+  { axes, grained }: Axes,
+  { extents }: Cut,
+  grain: number,
+  wanted: number,
+): Passes | undefined {
+  const unitOf = (axis: number): number => (axis === grained ? grain : 1);
+  const steps = axes.map((_, axis) => ceilDiv(extents[axis], unitOf(axis)));
+  const axis = steps.indexOf(Math.max(...steps));
+  const each = Math.floor(steps[axis] / wanted);
+  if (!(each >= 1) || steps[axis] > MOST_PASSES * each) return undefined;
+  const count = ceilDiv(steps[axis], each);
+  return { axis, extent: ceilDiv(steps[axis], count) * unitOf(axis), count };
+}
 
 export interface Plan {
   readonly cuts: Readonly<Record<Role, Cut>>;
@@ -17,7 +45,11 @@ export interface Plan {
   readonly paired: "m" | "n";
   /** The tensor whose own blocks it works on, so that this one never leaves its tiles. */
   readonly stays?: TensorIndex;
+  /** Set if each tile takes its part of k a slice at a time, and adds up the slices' results. `cuts.k` is that of the whole. */
+  readonly passes?: Passes;
   readonly cycles: number;
+  /** Roughly, on a tile. */
+  readonly codeBytes: number;
   /** The part of those that comes after the matrix unit: summing, converting or packing its results. */
   readonly finishCycles: number;
   readonly temporaryBytes: number;
@@ -62,6 +94,7 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
   const fillPerByte = fillRate(target, input) / inBytes;
   const filling = (bytes: number): number => bytes && LAUNCH_CYCLES + bytes * fillPerByte;
   const [converting, packing] = [copyRate(target, partials, input), copyRate(target, input, input, false)];
+  const adding = addRate(target, partials);
   const sumRates: number[] = [];
   return (batch, m, k, n, swapped, stays) => {
     const leftBytes = batch.size * k.size * m.held * inBytes;
@@ -82,9 +115,27 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
     const sent = (leftMoves ? left.blockBytes : 0) + (rightMoves ? right.blockBytes : 0);
     const rows = swapped ? n.size : m.size;
     const columns = swapped ? m.size : n.size;
-    let cycles = matmulCycles(target, input, partials, batch.size, rows, (k.size / grain) * taps, columns);
-    if (received) cycles += phase + transferredCycles(Math.max(received, sent));
-    cycles += filling(left.holes || k.padded ? leftIn : 0) + filling(right.holes || k.padded ? rightIn : 0);
+    const partialBytes = elements * outBytes;
+    const spare = problem.budget - 2 * partialBytes;
+    const passes =
+      leftMoves &&
+      rightMoves &&
+      !problem.split &&
+      partialBytes + leftIn + rightIn > problem.budget &&
+      spare > 0
+        ? passesOf(roles.k, k, grain, Math.ceil((leftIn + rightIn) / spare))
+        : undefined;
+    const count = passes?.count ?? 1;
+    /** Of a block's k, in one pass. */
+    const share = passes
+      ? passes.extent / roundUp(k.extents[passes.axis], passes.axis === roles.k.grained ? grain : 1)
+      : 1;
+    const groups = Math.round((share * k.size) / grain);
+    let cycles = matmulCycles(target, input, partials, batch.size, rows, groups * taps, columns);
+    if (received) cycles += phase + transferredCycles(Math.max(share * received, sent));
+    cycles += filling(left.holes || k.padded ? share * leftIn : 0);
+    cycles += filling(right.holes || k.padded ? share * rightIn : 0);
+    cycles = count * cycles + (count - 1) * (LAUNCH_CYCLES + elements * adding);
     let summed = 0;
     let finishCycles = 0;
     if (k.parts > 1) {
@@ -106,13 +157,20 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
     cycles += finishCycles;
     if (problem.blocks?.[2] && stays !== 2 && k.parts === 1)
       cycles += phase + transferredCycles(elements * outBytes);
-    const temporaryBytes = elements * outBytes + Math.max(leftIn + rightIn, summed * outBytes);
+    const whileMultiplying = passes ? partialBytes + share * (leftIn + rightIn) : leftIn + rightIn;
+    const temporaryBytes = partialBytes + Math.max(whileMultiplying, summed * outBytes);
+    const runs =
+      Math.max(leftIn / left.blockBytes, leftIn && m.runs * batch.size * groups * count) +
+      rightIn / right.blockBytes +
+      2 * (k.parts - 1);
     return {
       cuts: { batch, m, k, n },
       swapped,
       paired: savedByM > savedByN ? "m" : "n",
       stays,
+      passes,
       cycles,
+      codeBytes: runs * CODE_BYTES.run + count * CODE_BYTES.pass,
       finishCycles,
       temporaryBytes,
     };

@@ -16,10 +16,14 @@ const LEAST_PROGRESS = 0.1;
 const FIRST_SHARES = { overhead: 0.04, gaps: 0.02 } as const;
 /** A mapped graph's exchange code is that of an average tile. The fullest has about this much more. */
 const UNEVEN_CODE = 1.06;
-/** An op's limit is a multiple of this, so that repeated layers get the same one. */
-const STEP_BYTES = 8 * 1024;
+/** An op's limit leaves this share of a tile for the code that its leaner plan will add. */
+const MARGIN_SHARE = 1 / 256;
 /** An op that overflows under a limit of its own keeps at most this share of it. */
-const SECOND_CUT = 0.75;
+const SECOND_CUT = 0.9;
+/** The prices of code, in steps: while memory is plentiful, when it is short, and when code overflows its own region. */
+const CODE_PRICES = [1, 4, 16, 64].map((times) => times * CYCLES_PER_CODE_BYTE);
+/** Each step leaves about this share of the code. */
+const CODE_LEFT = 0.75;
 
 export function looseLimits({ target, ipus }: ResolvedOptions, trials: boolean): Limits {
   const { tileBytes } = targetNamed(target);
@@ -53,42 +57,57 @@ export interface Attempt {
   readonly hopeless: boolean;
 }
 
-function tightened(limits: Limits, { needs, evenBytes }: Attempt, target: Target): Limits {
-  const room = target.tileBytes - limits.gapBytes;
-  const temporaryBytes = new Map(limits.temporaryBytes);
-  const variableBytes = needs.map(({ overheadBytes }, ipu) =>
-    Math.min(limits.variableBytes[ipu], Math.floor(room - overheadBytes)),
+/** How many steps the price of code should rise. */
+function codeSteps({ needs }: Attempt, limits: Limits, target: Target): number {
+  const crowding =
+    Math.max(...needs.map(({ codeBytes }) => UNEVEN_CODE * codeBytes)) / target.interleavedStart;
+  if (crowding > 0.97) return Math.ceil(Math.log(crowding / 0.97) / -Math.log(CODE_LEFT));
+  // Code that takes as much of a full tile as an op's temporaries do is worth more cycles too.
+  const competes = needs.some(({ bytes, overheadBytes, peaks }) =>
+    peaks.some(
+      (peak) =>
+        peak.bytes === bytes &&
+        bytes + limits.gapBytes > target.tileBytes &&
+        2 * overheadBytes > peak.ownBytes,
+    ),
   );
-  const tensorBytes = needs.map(({ peaks }, ipu) => {
+  return Number(competes && limits.cyclesPerCodeByte === CODE_PRICES[0]);
+}
+
+/** What an op does not make itself hardly depends on its plan, so the rest of the tile is what its temporaries may take. */
+function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
+  const step = CODE_PRICES.indexOf(limits.cyclesPerCodeByte) + codeSteps(attempt, limits, target);
+  const temporaryBytes = new Map(limits.temporaryBytes);
+  const least = LEAST_TEMPORARY_SHARE * target.tileBytes;
+  const tensorBytes = attempt.needs.map(({ peaks, overheadBytes, codeBytes }, ipu) => {
+    // Code beyond its region has to go anyway, so nothing else need make room for it.
+    const room =
+      target.tileBytes - limits.gapBytes + Math.max(0, UNEVEN_CODE * codeBytes - target.interleavedStart);
     /** The overflow that the ops at which it happens cannot mend by themselves. */
     let left = 0;
-    // What code and vertex state have just taken from the variables may be enough.
-    const gained = limits.variableBytes[ipu] - variableBytes[ipu];
-    for (const { bytes, ownBytes, structure } of peaks.filter(
-      (peak) => peak.bytes - gained > room + gained / 4,
-    )) {
-      const before = limits.temporaryBytes.get(structure as number) ?? Infinity;
-      const wanted = Math.min(Math.min(ownBytes, before) - (bytes - room), SECOND_CUT * before);
-      const least = LEAST_TEMPORARY_SHARE * target.tileBytes;
-      const limit = Math.max(least, Math.floor(wanted / STEP_BYTES) * STEP_BYTES);
-      if (structure !== undefined)
-        temporaryBytes.set(structure, Math.min(limit, temporaryBytes.get(structure) ?? limit));
-      left = Math.max(left, structure === undefined ? bytes - room : least - wanted);
+    for (const { bytes, ownBytes, structure } of peaks) {
+      if (structure === undefined) {
+        left = Math.max(left, bytes - room);
+        continue;
+      }
+      const before = limits.temporaryBytes.get(structure) ?? Infinity;
+      const spare = room - bytes - MARGIN_SHARE * target.tileBytes;
+      const wanted = Math.min(
+        Math.min(ownBytes, before) + spare,
+        bytes > room ? SECOND_CUT * before : Infinity,
+      );
+      if (before < Infinity && bytes <= room) continue;
+      temporaryBytes.set(
+        structure,
+        Math.min(Math.max(least, wanted), temporaryBytes.get(structure) ?? Infinity),
+      );
+      if (bytes > room) left = Math.max(left, least - wanted);
     }
-    const allowed = Math.min(limits.tensorBytes[ipu], variableBytes[ipu]);
-    return left > 0 ? Math.min(allowed, evenBytes[ipu] - left) : allowed;
+    const allowed = Math.min(limits.tensorBytes[ipu], Math.floor(room - overheadBytes));
+    return left > 0 ? Math.min(allowed, attempt.evenBytes[ipu] - left) : allowed;
   });
-  // Where code crowds its region, or takes more of a full tile than temporaries have, it is worth more cycles.
-  const heavyCode = needs.some(
-    ({ bytes, codeBytes, overheadBytes, peaks }) =>
-      UNEVEN_CODE * codeBytes > 0.95 * target.interleavedStart ||
-      (bytes > room && peaks.some((peak) => peak.bytes === bytes && 2 * overheadBytes > peak.ownBytes)),
-  );
-  const cyclesPerCodeByte = Math.min(
-    limits.cyclesPerCodeByte * (heavyCode ? 4 : 1),
-    16 * CYCLES_PER_CODE_BYTE,
-  );
-  return { ...limits, variableBytes, tensorBytes, temporaryBytes, cyclesPerCodeByte, tight: true };
+  const cyclesPerCodeByte = CODE_PRICES[Math.min(step, CODE_PRICES.length - 1)];
+  return { ...limits, tensorBytes, temporaryBytes, cyclesPerCodeByte, tight: true };
 }
 
 /**
@@ -114,7 +133,8 @@ export async function searchLimits<A extends Attempt>(
       const surprise = Math.max(...actual.map((bytes, ipu) => (bytes > 0 ? bytes - expected[ipu] : 0)));
       limits = {
         ...limits,
-        gapBytes: limits.gapBytes + Math.min(surprise + STEP_BYTES, target.tileBytes / 8),
+        gapBytes:
+          limits.gapBytes + Math.min(surprise + MARGIN_SHARE * target.tileBytes, target.tileBytes / 8),
       };
       overflow = Math.max(...actual);
     } else if (best && overflow > Math.max(0, best.overflow - LEAST_PROGRESS * Math.abs(best.overflow)))

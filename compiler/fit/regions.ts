@@ -131,19 +131,18 @@ class RegionFinder {
     return found;
   }
 
-  /** A sender may lie on other tiles than its twin does: it is copied to the function's anyway. */
+  /** Tiles are no part of it: an instance that lies on others is copied to the function's. */
   private tokenOf(op: MappedOp): number {
     const form = (id: VariableId): unknown[] => {
-      const { dtype, blockSize, parts, interleaved } = this.graph.variables[id];
-      return [dtype, blockSize, parts, interleaved];
+      const { dtype, blockSize, parts, interleaved, tiles, partOf } = this.graph.variables[id];
+      return [dtype, blockSize, parts, interleaved, tiles.length, partOf];
     };
-    const place = (id: VariableId): unknown[] => {
-      const { tiles, partOf } = this.graph.variables[id];
-      return [...form(id), tiles, partOf];
-    };
-    if (op.kind === "compute") return hashOf([op.group, op.kernel, op.variables.map(place)]);
+    if (op.kind === "compute") {
+      const { type, blocks, fields } = op.kernel;
+      return hashOf([op.group, type.key, blocks, fields, op.variables.map(form)]);
+    }
     if (op.kind === "relayout")
-      return hashOf([op.group, place(op.to), op.copies.map(({ from, plan }) => [form(from), plan])]);
+      return hashOf([op.group, form(op.to), op.copies.map(({ from, plan }) => [form(from), plan])]);
     if (op.kind !== "repeat" || !op.body.length) return Number.NaN;
     const inner = op.body.map((child) => this.tokenOf(child));
     return inner.some(Number.isNaN) ? Number.NaN : hashOf([op.count, inner]);

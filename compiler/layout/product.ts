@@ -50,6 +50,8 @@ export interface Problem {
   readonly tiles: number;
   /** Bytes of temporaries on each tile. */
   readonly budget: number;
+  /** What a byte of code on a tile is worth, in cycles. Absent while memory is plentiful. */
+  readonly cyclesPerCodeByte?: number;
   /** It may not be cut into slices, whatever its temporaries take. */
   readonly indivisible?: boolean;
   readonly split?: Split;

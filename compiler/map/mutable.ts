@@ -2,11 +2,10 @@
 import type { TensorType } from "../../ir/base/shape.js";
 import type { VariableId } from "../../ir/program/program.js";
 import { childrenOf } from "../../ir/program/walk.js";
-import { inPlace } from "../../ir/vertex/in-place.js";
 import type { Layout } from "../layout/layout.js";
 import { followView, residentVariable } from "../layout/local.js";
 import type { MappedOp } from "../mapped/graph.js";
-import { internKernel } from "../mapped/kernels.js";
+import { updatingInPlace } from "../mapped/kernels.js";
 import { deepAccessesOfOp, renameVariables } from "../mapped/walk.js";
 import type { Mapper } from "./mapper.js";
 import { copyTo, fetchView } from "./relayout.js";
@@ -67,39 +66,6 @@ export function store(mapper: Mapper, target: Value, value: Value): void {
   onItsIpu(mapper, slot, () =>
     copyTo(mapper, mapper.place(value, slot.layout).view, slot.layout, [], slot.variable),
   );
-}
-
-/** The op that writes `from`, made to write `to`, which it also reads. Undefined if it cannot. */
-function updatingInPlace(
-  { memo }: Mapper,
-  op: MappedOp,
-  from: VariableId,
-  to: VariableId,
-): MappedOp | undefined {
-  if (op.kind !== "compute") return undefined;
-  const { kernel, variables } = op;
-  const { type, blocks, overwritable } = kernel;
-  const edgesOn = (id: VariableId): number[] =>
-    variables.flatMap((variable, edge) => (variable === id ? [edge] : []));
-  const [reads, [written]] = [edgesOn(to), edgesOn(from)];
-  if (type.form !== "loops" || written === undefined) return undefined;
-  const updated = memo.get(
-    "in place",
-    [type.key, kernel.tiles, blocks, kernel.fields, overwritable, reads, written],
-    () => {
-      const blockForBlock = (edge: number): boolean =>
-        blocks[edge].every((block, i) => block === blocks[written][i]);
-      if (!reads.every((edge) => overwritable.includes(edge) && blockForBlock(edge))) return undefined;
-      const kept = variables.map((_, edge) => edge).filter((edge) => !reads.includes(edge));
-      return internKernel(memo, {
-        ...kernel,
-        type: inPlace(type, new Map(reads.map((edge) => [edge, written]))),
-        blocks: kept.map((edge) => blocks[edge]),
-        overwritable: overwritable.filter((edge) => kept.includes(edge)).map((edge) => kept.indexOf(edge)),
-      });
-    },
-  );
-  return updated && { ...op, kernel: updated, variables: variables.filter((variable) => variable !== to) };
 }
 
 /** The positions of the ops that touch a variable. It is `plain` if none of them calls a function. */
@@ -168,12 +134,10 @@ export function commit(
     if (!own?.plain) return true;
     const [born] = own.touches;
     const lastTouch = old?.touches.at(-1) ?? -1;
-    const updated =
-      lastTouch === born
-        ? updatingInPlace(mapper, sequence[born], from, to)
-        : lastTouch < born && sequence[born];
-    if (!updated) return true;
-    journal.set(sequence, born, updated);
+    const op = sequence[born];
+    const updated = lastTouch === born && op.kind === "compute" && updatingInPlace(mapper.memo, op, from, to);
+    if (updated) journal.set(sequence, born, { ...op, ...updated });
+    else if (lastTouch >= born) return true;
     for (const at of own.touches)
       journal.set(
         sequence,

@@ -24,7 +24,7 @@ import {
   roomOf,
 } from "../layout/layout.js";
 import { followView, localAccess, type Storage } from "../layout/local.js";
-import { fittedTo, type Order, readableOrder } from "../layout/order.js";
+import { fittedTo, innerAxis, type Order, readableOrder } from "../layout/order.js";
 import { covered } from "../layout/spans.js";
 import { applyView, hasHoles, sourceExtents, type View, viewOf, withoutBorder } from "../layout/view.js";
 import { copyNest, nestKernel } from "../mapped/kernels.js";
@@ -221,6 +221,14 @@ const rearrangeBetween = thenExchange((mapper, source, order) => {
   return rearrangeLast(mapper, source, reordered(spread, order, view), []);
 });
 
+/** Gathers long runs on a few tiles first, so that the many tiles of a multicast each receive few. */
+const regroupFirst: Strategy = (mapper, source, layout, zeroAxes) =>
+  thenExchange((_, core, order) => {
+    const { view } = core;
+    const options = { order, near: layout.extents, gathered: true, passing: true };
+    return byExchange(mapper, core, spreadLayout(mapper, view, options));
+  })(mapper, source, layout, zeroAxes);
+
 function cheapestRoute(
   mapper: Mapper,
   source: Source,
@@ -238,7 +246,14 @@ function cheapestRoute(
     exchangeCycles(target, layout.blockSize * bytesOf(dtype) * (layout.partOf ? 0.5 : 1)) +
     LAUNCH_CYCLES +
     (product(shape) / site.tileCount) * copyRate(target, dtype, dtype);
-  for (const strategy of [rearrangeFirst, ...(plain ? [rearrangeLast] : []), rearrangeBetween]) {
+  const inOrder = innerAxis(source.view.order, shape) === innerAxis(layout.order, shape);
+  const strategies = [
+    ...(layout.partOf && inOrder && !source.view.repeats ? [regroupFirst] : []),
+    rearrangeFirst,
+    ...(plain ? [rearrangeLast] : []),
+    rearrangeBetween,
+  ];
+  for (const strategy of strategies) {
     if (best && best.price <= bound) break;
     const route = strategy(mapper, source, layout, zeroAxes);
     if (route && (!best || route.price < best.price)) best = route;

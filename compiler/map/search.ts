@@ -47,7 +47,9 @@ export class Search {
       this.under(new Choices(searched.demands), searched.map);
       return;
     }
-    const situation = [searched.chain.key, mapper.limits.cyclesPerCodeByte];
+    // Only ops with one plan can share code, so when memory is short the first chain answers for all.
+    const { tight, cyclesPerCodeByte } = mapper.limits;
+    const situation = [tight ? searched.chain.structure : searched.chain.key, cyclesPerCodeByte];
     const answers = this.answers.get("answers", situation, () => new Map<number, number>());
     const choices = new Choices(searched.demands, answers);
     mapper.journal.attempt(

@@ -2,7 +2,7 @@
 import { bytesOf, type DType } from "../../ir/base/dtype.js";
 import { product, range, type Shape, sameShape, showShape } from "../../ir/base/shape.js";
 import { panelOf, WORKERS } from "../../ir/program/target.js";
-import { exchangeCycles } from "../cost/exchange-cost.js";
+import { exchangeCycles, runCyclesAt } from "../cost/exchange-cost.js";
 import { type NestOperand, type NestProblem, nestPricer, workersShareTerms } from "../cost/nest-cost.js";
 import { LAUNCH_CYCLES } from "../cost/vertex-cost.js";
 import { cheapestCut } from "../layout/cuts.js";
@@ -145,7 +145,17 @@ export function chooseSpace(mapper: Mapper, problem: SpaceProblem): Layout {
     return hint ?? anchor.space;
   const order = problem.order ?? naturalOrder(mapper, problem);
   const operands = leaves.filter((value) => !value.forms.index).map(operandOf);
-  const nest: NestProblem = { shape, reduced, dtype, operands, order, pointCycles, tiles: site.tileCount };
+  const runCycles = runCyclesAt(mapper.limits.cyclesPerCodeByte);
+  const nest: NestProblem = {
+    shape,
+    reduced,
+    dtype,
+    operands,
+    order,
+    pointCycles,
+    tiles: site.tileCount,
+    runCycles,
+  };
   const candidate = (label: string, plan: Space, resident = false): Candidate<Space> => ({
     plan,
     label: `${label}, in blocks of ${showShape(plan.extents)}`,

@@ -2,7 +2,7 @@
 
 import { bytesOf, type DType } from "../../ir/base/dtype.js";
 import { product, roundUp, type Shape, sizeBytes, type TensorType } from "../../ir/base/shape.js";
-import { RUN_CYCLES } from "../cost/exchange-cost.js";
+import { runCyclesAt } from "../cost/exchange-cost.js";
 import { type CutRules, cheapestCut, isCompact, LEAST_BLOCK_BYTES, runsInto } from "../layout/cuts.js";
 import { geometryOf, type Layout, paddedRows, partStridesOf, partsOf } from "../layout/layout.js";
 import { fittedTo, innerAxis, isShort, type Order, rowMajor } from "../layout/order.js";
@@ -71,6 +71,8 @@ export interface SpreadOptions extends TileUse {
   readonly order?: Order;
   /** The extents of the blocks that it will be copied to or from. */
   readonly near?: Shape;
+  /** Many tiles will each gather one of those blocks from it, and pay in code for every piece. */
+  readonly gathered?: boolean;
   readonly rules?: CutRules;
 }
 
@@ -78,20 +80,29 @@ export interface SpreadOptions extends TileUse {
 export function spreadLayout(mapper: Mapper, type: TensorType, options: SpreadOptions = {}): Layout {
   const { shape } = type;
   const order = fittedTo(options.order ?? rowMajor(shape.length), shape);
-  const { near = shape, rules = cutRules(shape, order) } = options;
+  const { near = shape, rules = cutRules(shape, order), gathered } = options;
+  const runCycles = runCyclesAt(mapper.limits.cyclesPerCodeByte);
   const { tileCount } = mapper.site;
   const least = LEAST_BLOCK_BYTES / bytesOf(type.dtype);
   const { grain } = order;
-  const extents = mapper.memo.get("spread", [shape, order, near, rules, least, tileCount], () =>
-    cheapestCut(shape, rules, tileCount, (cut, blocks, best) => {
-      const room = grain
-        ? (product(cut) / cut[grain.axis]) * roundUp(cut[grain.axis], grain.size)
-        : product(cut);
-      if (room >= best) return Infinity;
-      const runs = Math.max(runsInto(cut, near, order), 1);
-      // The last term breaks ties towards less padding and fewer blocks.
-      return Math.max(room, least) + RUN_CYCLES * runs + (blocks * (room + least)) / tileCount / 16;
-    }),
+  const extents = mapper.memo.get(
+    "spread",
+    [shape, order, near, rules, least, tileCount, gathered, runCycles],
+    () =>
+      cheapestCut(shape, rules, tileCount, (cut, blocks, best) => {
+        const room = grain
+          ? (product(cut) / cut[grain.axis]) * roundUp(cut[grain.axis], grain.size)
+          : product(cut);
+        if (room >= best) return Infinity;
+        const runs = Math.max(runsInto(cut, near, order), 1);
+        const pieces = gathered
+          ? (1 + runs) * product(near.map((extent, axis) => Math.max(1, extent / cut[axis])))
+          : 0;
+        // The last term breaks ties towards less padding and fewer blocks.
+        return (
+          Math.max(room, least) + runCycles * (runs + pieces) + (blocks * (room + least)) / tileCount / 16
+        );
+      }),
   );
   return layoutOf(mapper, type, extents, order, options);
 }
@@ -101,5 +112,10 @@ export function storageLayout(mapper: Mapper, type: TensorType, operand: Layout)
   const blockBytes = operand.blockSize * bytesOf(type.dtype);
   if (!operand.partOf && !operand.halos && isCompact(sizeBytes(type), operand.tiles.length, blockBytes))
     return operand;
-  return spreadLayout(mapper, type, { order: operand.order, near: operand.extents, persistent: true });
+  return spreadLayout(mapper, type, {
+    order: operand.order,
+    near: operand.extents,
+    gathered: true,
+    persistent: true,
+  });
 }

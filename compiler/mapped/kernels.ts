@@ -1,6 +1,7 @@
 // Turns vertices into kernels. Equal ones become one object, on which prices and backends cache their work.
 import type { DType } from "../../ir/base/dtype.js";
 import type { VariableId } from "../../ir/program/program.js";
+import { inPlace } from "../../ir/vertex/in-place.js";
 import type { Access, Block, BoundVertex } from "../../ir/vertex/kinds/bound.js";
 import { type Nest, nestVertex, type Term, termsIn } from "../../ir/vertex/kinds/nest.js";
 import type { Kernel } from "./graph.js";
@@ -12,7 +13,7 @@ export interface KernelUse {
   readonly variables: readonly VariableId[];
 }
 
-export function internKernel(memo: Memo, { type, tiles, blocks, fields, overwritable }: Kernel): Kernel {
+function internKernel(memo: Memo, { type, tiles, blocks, fields, overwritable }: Kernel): Kernel {
   return memo.get("kernel", [type.key, tiles, blocks, fields, overwritable], () => ({
     type: memo.get("vertex type", [type.key], () => type),
     tiles,
@@ -66,6 +67,42 @@ export function nestKernel<Leaf>(memo: Memo, tiles: Int32Array, nest: Nest<Leaf>
     return vertexKernel(memo, tiles, nestVertex({ ...nest, sources: byLeaf, outputs }));
   });
   return { kernel, variables: variables.map((slot) => slots[slot]) };
+}
+
+/** The kernel that writes `from`, made to update `to`, which it reads. Undefined if it cannot. */
+export function updatingInPlace(
+  memo: Memo,
+  { kernel, variables }: KernelUse,
+  from: VariableId,
+  to: VariableId,
+): KernelUse | undefined {
+  const { type, blocks, overwritable } = kernel;
+  const edgesOn = (id: VariableId): number[] =>
+    variables.flatMap((variable, edge) => (variable === id ? [edge] : []));
+  const [reads, [written]] = [edgesOn(to), edgesOn(from)];
+  if (type.form !== "loops" || written === undefined) return undefined;
+  const updated = memo.get(
+    "in place",
+    [type.key, kernel.tiles, blocks, kernel.fields, overwritable, reads, written],
+    () => {
+      const blockForBlock = (edge: number): boolean =>
+        blocks[edge].every((block, i) => block === blocks[written][i]);
+      if (!reads.every((edge) => overwritable.includes(edge) && blockForBlock(edge))) return undefined;
+      const kept = variables.map((_, edge) => edge).filter((edge) => !reads.includes(edge));
+      return internKernel(memo, {
+        ...kernel,
+        type: inPlace(type, new Map(reads.map((edge) => [edge, written]))),
+        blocks: kept.map((edge) => blocks[edge]),
+        overwritable: overwritable.filter((edge) => kept.includes(edge)).map((edge) => kept.indexOf(edge)),
+      });
+    },
+  );
+  return (
+    updated && {
+      kernel: updated,
+      variables: variables.filter((id) => id !== to).map((id) => (id === from ? to : id)),
+    }
+  );
 }
 
 /** Writes every element of `to`, in the order of loops of `sizes`. The types may differ if the values fit both. */

@@ -2,6 +2,7 @@
 // evenly, so it is a lower bound on what the mapped graph will need.
 import { sizeBytes, sum } from "../../ir/base/shape.js";
 import { type Body, bodiesOf, type Graph, type ValueId } from "../../ir/graph/graph.js";
+import { isProduct } from "../../ir/graph/names.js";
 import { isView } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import type { Fusion } from "./fuse.js";
@@ -69,7 +70,10 @@ export function pressureIn(
   const bytesAt = new Float64Array(units.length).map((_, at) => changes.get(ipuOf(at))?.[at] ?? 0);
   const bytesAcross = bytesAt.map((bytes, at) => {
     const own = bodiesOf(lasts[at].op).length ? [] : storageOf([...inputs[at], ...units[at].outputs]);
-    const ending = own.filter(({ ipu, first, last }) => ipu === ipuOf(at) && (first === at || last === at));
+    // A product reads its operands until its last pass.
+    const isFreed = ({ first, last }: Lifetime): boolean =>
+      first === at || (last === at && !isProduct(lasts[at]));
+    const ending = own.filter((life) => life.ipu === ipuOf(at) && isFreed(life));
     return bytes - sum(ending.map((life) => life.bytes));
   });
   return { lifetimes, bytesAt, bytesAcross };

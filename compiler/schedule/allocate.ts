@@ -2,23 +2,20 @@
 // stacks and the variables that are always live. The others hang from the top, the interleaved ones
 // first, since that is where the interleaved region is.
 //
-// They are packed once, largest first, as if one tile held the fullest share of each. That fixes
-// only their order: each tile then closes up the room of the blocks that it does not hold.
+// All tiles stack them in one order, and each closes up the room of the blocks that it does not hold.
 //
 // The matrix unit reads its rows and writes its results in one cycle, so the two must lie in different
 // memory elements. That can leave a gap, which counts against a tile only where free memory cannot supply it.
 import { range, roundUp } from "../../ir/base/shape.js";
 import { liveness } from "../../ir/program/liveness.js";
-import { FirstFit, Skyline } from "../../ir/program/packing.js";
+import { Skyline } from "../../ir/program/packing.js";
 import type { Allocation, Schedule, VariableId } from "../../ir/program/program.js";
-import { BANK_BYTES, elementStart, type Target } from "../../ir/program/target.js";
+import { elementStart, type Target } from "../../ir/program/target.js";
 import { allSteps, tileLimit } from "../../ir/program/walk.js";
-import { blockBytes, bytesOnFullestTile, residentBytes, STACK_BYTES } from "../cost/resident.js";
+import { blockBytes, residentBytes, STACK_BYTES } from "../cost/resident.js";
+import { type Apart, stackingOrder } from "./stacking-order.js";
 
 const ALIGNMENT_BYTES = 16;
-
-/** For each variable, those with which it may share no memory element. */
-type Apart = readonly ReadonlySet<VariableId>[];
 
 /** [PL poplin/codelets/ConvPartial1x1Out.cpp] */
 function keptApart(schedule: Schedule): Apart {
@@ -32,54 +29,6 @@ function keptApart(schedule: Schedule): Apart {
     }
   }
   return apart;
-}
-
-interface Item {
-  readonly interleaved: number;
-  readonly bytes: number;
-  /** Steps in its longest life. */
-  readonly life: number;
-}
-
-type Priority = (a: Item, b: Item) => number;
-
-const LARGEST_FIRST: Priority = (a, b) => b.interleaved - a.interleaved || b.bytes - a.bytes;
-/** Where lives nest, as around a step's accumulators, this leaves fewer gaps. It can crowd the interleaved region. */
-const LONGEST_LIVED_FIRST: Priority = (a, b) => b.life - a.life;
-
-/** The variables of one tile group, nearest the top of memory first. */
-function stackingOrder(
-  ids: readonly VariableId[],
-  schedule: Schedule,
-  priority: Priority,
-  apart: Apart,
-): VariableId[] {
-  const { intervals, steps } = liveness(schedule);
-  const items = ids.map((id) => {
-    const variable = schedule.variables[id];
-    const life = Math.max(...intervals[id].map(({ start, end }) => end - start));
-    return {
-      id,
-      life,
-      interleaved: Number(variable.interleaved),
-      bytes: bytesOnFullestTile(variable),
-      offset: 0,
-    };
-  });
-  items.sort(priority);
-  const memory = new FirstFit(Math.max(1, steps.length));
-  const elements = new Map<VariableId, number[]>();
-  const boundary = (depth: number): number =>
-    schedule.target.tileBytes - elementStart(schedule.target, schedule.target.tileBytes - depth);
-  for (const item of items) {
-    const avoid = [...(apart[item.id] ?? [])].map((other) => elements.get(other) ?? []);
-    item.offset = memory.place(intervals[item.id], item.bytes, avoid);
-    elements.set(item.id, [
-      item.offset - (item.offset % (2 * BANK_BYTES)),
-      boundary(item.offset + item.bytes),
-    ]);
-  }
-  return items.sort((a, b) => a.offset - b.offset).map(({ id }) => id);
 }
 
 /** Takes each tile's level past the memory element in which a block on it starts. */
@@ -114,7 +63,7 @@ function deepen(depth: Float64Array, level: Float64Array, tiles: Int32Array): vo
   }
 }
 
-function allocateBy(schedule: Schedule, priority: Priority, apart: Apart): Allocation {
+function allocateBy(schedule: Schedule, thorough: boolean, apart: Apart): Allocation {
   const { target, variables, groups } = schedule;
   const { intervals, alwaysLive } = liveness(schedule);
   const resident = residentBytes(schedule);
@@ -152,7 +101,7 @@ function allocateBy(schedule: Schedule, priority: Priority, apart: Apart): Alloc
     const { depth, interleavedDepth, intrusion } = ipus[groups[group].ipu];
     const skyline = new Skyline(size);
     const placed = new Set<VariableId>();
-    for (const id of stackingOrder(ids, schedule, priority, apart)) {
+    for (const id of stackingOrder(ids, schedule, apart, thorough)) {
       const { tiles, interleaved } = variables[id];
       const [address, bytes] = [addresses[id], blockBytes(variables[id])];
       const level = skyline.level(intervals[id]);
@@ -190,11 +139,11 @@ function allocateBy(schedule: Schedule, priority: Priority, apart: Apart): Alloc
   return { addresses, tileBytes, fits };
 }
 
-/** The first order that fits or, for each IPU, the better of the two. */
+/** The quick order if it fits. Otherwise, for each IPU, the better of that and a thorough one. */
 function bestOrder(schedule: Schedule, apart: Apart): Allocation {
-  const first = allocateBy(schedule, LARGEST_FIRST, apart);
+  const first = allocateBy(schedule, false, apart);
   if (first.fits) return first;
-  const second = allocateBy(schedule, LONGEST_LIVED_FIRST, apart);
+  const second = allocateBy(schedule, true, apart);
   const { variables, groups, target } = schedule;
   const better = first.tileBytes.map((tiles, ipu) =>
     Math.max(...second.tileBytes[ipu]) < Math.max(...tiles) ? second : first,

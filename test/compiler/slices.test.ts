@@ -79,6 +79,32 @@ test.each(["batch", "m", "k", "n"])(
   },
 );
 
+test.each([
+  ["f32", "f32"],
+  ["f16", "f32"],
+  ["f16", "f16"],
+])(
+  "a long product of %s takes passes over k, and each tile adds up its own %s partials",
+  async (dtype, partials) => {
+    const few = (...shape) =>
+      array(
+        range(shape.reduce((a, b) => a * b)).map((i) => (i % 11 ? 0 : (i % 3) - 1)),
+        shape,
+        dtype,
+      );
+    const inputs = { a: few(40, 1111), b: few(1111, 48), x: few(1, 330, 6, 6), w: few(32, 330, 3, 3) };
+    const graph = trace(inputs, ({ a, b, x, w }) => ({
+      c: a.mapTo("linear").matmul(b.mapTo("linear")),
+      y: x.mapTo("linear").conv2d(w.mapTo("linear"), { padding: 1 }),
+    }));
+    const program = await compileGraph(graph, { tiles: 4, partials, availableMemoryProportion: 0.05 });
+    const vertices = allSteps(program).flatMap((step) => step.vertices ?? []);
+    const inPlace = vertices.filter(({ type }) => type.edges.some(({ access }) => access === "inout"));
+    expect(inPlace.length).toBeGreaterThanOrEqual(2);
+    expect(await checkProgram(program, { graph, inputs })).toBe(true);
+  },
+);
+
 test("lookups and the patches of a convolution are sliced when they lack the room", async () => {
   const at = array(
     range(12_000).map((i) => (i * 37) % 101),

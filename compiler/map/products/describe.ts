@@ -29,3 +29,10 @@ export function describeSplit(
     product: { ...row.product, partials, split },
   });
 }
+
+/** Begins the row's plan, which `describeSplit` ends. */
+export function describeSlices({ opTable, site }: MappedBuilder, role: Role, count: number): void {
+  const { plan } = opTable.list[site.op];
+  if (!plan.includes(`slices of ${role}`) && (!plan || plan.endsWith(" ")))
+    opTable.describe(site.op, { plan: `${plan}${count} slices of ${role}, each on the ` });
+}

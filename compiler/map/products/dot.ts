@@ -15,6 +15,7 @@ import { rowMultiple, spreadLayout } from "../spread.js";
 import { cast, leaf } from "../terms.js";
 import { elementsOf, placedValue, splat, type Value } from "../value.js";
 import { mapView, padAlong, reshape, transpose } from "../views.js";
+import { describeSlices } from "./describe.js";
 import { mapProduct, type Request } from "./product.js";
 
 /** The share of a 16-wide grain that an axis fills. */
@@ -164,9 +165,7 @@ function convInSlices(
   const size = x.shape[axis];
   const count = range(size, 1).find((each) => each >= least && size % each === 0) ?? size;
   const [{ dtype, shape }] = inferTypes(op, [x, w]);
-  const { plan } = mapper.opTable.list[mapper.site.op];
-  const sliced = `${count} slices of ${sums ? "k" : "m"}, each on the `;
-  if (!plan) mapper.opTable.describe(mapper.site.op, { plan: sliced });
+  describeSlices(mapper, sums ? "k" : "m", count);
   const result = mapInSlices(mapper, {
     size,
     length: size / count,

@@ -24,7 +24,7 @@ import { type Problem, ROLES, type Role, streamedRows, TENSORS, windowRoom } fro
 import { viewOf } from "../../layout/view.js";
 import type { Mapper } from "../mapper.js";
 import { receive } from "../relayout.js";
-import { placedValue, type Value } from "../value.js";
+import type { Placed, Value } from "../value.js";
 
 /**
  * Axes in a fixed order: left is [...batch, ...m, ...k] and right is [...batch, ...k, ...n, ...kernel].
@@ -84,14 +84,22 @@ function lastAt(axes: readonly number[], index: number): number[] {
   return [...axes.toSpliced(index, 1), axes[index]];
 }
 
-/** The partial results, shaped [...batch, ...m, ...parts of k, ...n]. */
-export function multiply(
+/** A product's vertex, and the layouts that it works on. */
+export interface Arrangement {
+  /** Of the left and right operands. */
+  readonly layouts: readonly Layout[];
+  /** Gives the partial results, shaped [...batch, ...m, ...parts of k, ...n]. */
+  multiply(operands: Operands): Placed;
+}
+
+/** `shapes` are those of the operands. */
+export function arrange(
   mapper: Mapper,
   problem: Problem,
   plan: Plan,
-  operands: Operands,
+  shapes: readonly Shape[],
   fixed: FixedLayouts,
-): Value {
+): Arrangement {
   const { roles, input, partials } = problem;
   const grid = gridOf(mapper, problem, plan, fixed);
   const { of, extents } = grid;
@@ -124,7 +132,7 @@ export function multiply(
   const own = (side: number, axes: readonly number[]): number[] =>
     axes.map((axis) => gridAxes[side].indexOf(axis));
   const sized = (side: number, sizes: Shape): number[] =>
-    operands[side].shape.map((size, axis) => sizes[gridAxes[side][axis]] ?? size);
+    shapes[side].map((size, axis) => sizes[gridAxes[side][axis]] ?? size);
   const orderOf = (side: number, axes: readonly number[]): Order => ({
     axes,
     grain: { axis: gridAxes[side].indexOf(grainK), size: panel.k },
@@ -140,7 +148,7 @@ export function multiply(
     ...streamedAxes.map((axis, i) => ({ axis, size: windows[i].width, unit: rowSpecs[i].taps?.stride ?? 1 })),
     { axis: gridAxes[rowSide].indexOf(grainK), size: panel.k, unit: 1 },
   ];
-  const halos = operands[rowSide].shape.map((_, axis) => {
+  const halos = shapes[rowSide].map((_, axis) => {
     const i = streamedAxes.indexOf(axis);
     const stride = rowSpecs[i]?.taps?.stride;
     return stride === undefined
@@ -151,7 +159,7 @@ export function multiply(
         };
   });
   const streamed = layoutOf(rowSide, {
-    shape: operands[rowSide].shape,
+    shape: shapes[rowSide],
     extents: sized(
       rowSide,
       extents.map((extent, axis) => extent * (rowSpecs[rowAxes.indexOf(axis)]?.taps?.stride ?? 1)),
@@ -168,7 +176,7 @@ export function multiply(
   ]);
   const panels = layoutOf(
     panelSide,
-    geometryOf(operands[panelSide].shape, sized(panelSide, extents), panelOrder, sized(panelSide, room)),
+    geometryOf(shapes[panelSide], sized(panelSide, extents), panelOrder, sized(panelSide, room)),
   );
 
   const groupSize = product(windows.map(({ phases, width }) => phases * width)) * panel.k;
@@ -194,11 +202,6 @@ export function multiply(
     room,
     outGrain,
   });
-  const blocks = [
-    receive(mapper, operands[rowSide], streamed, own(rowSide, of.k)),
-    receive(mapper, operands[panelSide], panels, own(panelSide, of.k)),
-  ];
-  const variable = mapper.variable(partials, result, { interleaved: true });
   const sizes = {
     input,
     partials,
@@ -210,9 +213,19 @@ export function multiply(
     outGroups: product(columnAxes.map((axis) => room[axis])) / outGrain,
     outGrain,
   };
-  mapper.compute(grid.tiles, matmulVertex(sizes, blocks[0], blocks[1], mapper.blocks(variable)));
   const dense = rows === product(rowAxes.map((axis) => extents[axis]));
-  return placedValue({ view: viewOf(variable, partials, result), layout: dense ? result : undefined });
+  return {
+    layouts: plan.swapped ? [panels, streamed] : [streamed, panels],
+    multiply(operands) {
+      const blocks = [
+        receive(mapper, operands[rowSide], streamed, own(rowSide, of.k)),
+        receive(mapper, operands[panelSide], panels, own(panelSide, of.k)),
+      ];
+      const variable = mapper.variable(partials, result, { interleaved: true });
+      mapper.compute(grid.tiles, matmulVertex(sizes, blocks[0], blocks[1], mapper.blocks(variable)));
+      return { view: viewOf(variable, partials, result), layout: dense ? result : undefined };
+    },
+  };
 }
 
 interface ResultSizes {

@@ -78,9 +78,22 @@ export function plansInPlace(problem: Problem, target: Target): Plan[] {
   );
 }
 
-export function withinBudget({ cuts, temporaryBytes }: Plan, problem: Problem, target: Target): boolean {
-  const results = cuts.batch.size * cuts.m.size * cuts.n.size * bytesOf(problem.partials);
+export function withinBudget(
+  { cuts, passes, temporaryBytes }: Plan,
+  problem: Problem,
+  target: Target,
+): boolean {
+  const results = (passes ? 2 : 1) * cuts.batch.size * cuts.m.size * cuts.n.size * bytesOf(problem.partials);
   return temporaryBytes <= problem.budget && results <= target.tileBytes - target.interleavedStart;
+}
+
+/** Cycles, with a charge for code. */
+export function priceOf(
+  { cuts, cycles, codeBytes }: Plan,
+  { tiles, cyclesPerCodeByte = 0 }: Problem,
+): number {
+  const blocks = cuts.batch.parts * cuts.m.parts * cuts.k.parts * cuts.n.parts;
+  return cycles * (1 + (WHOLE_CHIP_SURCHARGE * blocks) / tiles) + codeBytes * cyclesPerCodeByte;
 }
 
 /** Plans of one kind leave their results alike, so only the fastest of each kind is a candidate. */
@@ -96,9 +109,7 @@ export function planProduct(problem: Problem, target: Target, name: string): Pla
   const best: { plan: Plan; cycles: number }[] = [];
   let leanest: Plan | undefined;
   const consider = (plan: Plan): void => {
-    const { batch, m, k, n } = plan.cuts;
-    const cycles =
-      plan.cycles * (1 + (WHOLE_CHIP_SURCHARGE * batch.parts * m.parts * k.parts * n.parts) / tiles);
+    const cycles = priceOf(plan, problem);
     const kind = kindOf(plan);
     if (cycles >= best[kind]?.cycles) return;
     if (withinBudget(plan, problem, target)) best[kind] = { plan, cycles };

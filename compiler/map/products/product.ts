@@ -15,8 +15,9 @@ import { addTo, mapInSlices } from "../slices.js";
 import { cast, leaf, mapTerm, reduceTerm } from "../terms.js";
 import { splat, unplaced, type Value } from "../value.js";
 import { reshape } from "../views.js";
-import { describeSplit, showPlan } from "./describe.js";
-import { type FixedLayouts, multiply, type Operands } from "./matrix.js";
+import { describeSlices, describeSplit, showPlan } from "./describe.js";
+import type { FixedLayouts, Operands } from "./matrix.js";
+import { multiplyInPasses } from "./passes.js";
 import { planWithinBudget, requestedSlicing, type Slicing } from "./serial.js";
 
 /** What is asked of a product, by its user or by the graph around it. */
@@ -107,9 +108,11 @@ function factsOf(mapper: Mapper, value: Value): OperandFacts {
   const held = view
     ? Math.max(0, ...view.pieces.map(({ variable }) => mapper.variables[variable].blockSize * bytes))
     : even;
+  // Layers can share code only if they have one plan, so small differences in their operands must not tip it.
+  const blockBytes = mapper.limits.tight && held < 2 * even ? even : held;
   return {
     unplaced: !view,
-    blockBytes: Math.round(Math.min(held, sizeBytes(value))),
+    blockBytes: Math.round(Math.min(blockBytes, sizeBytes(value))),
     holes: !!view && hasHoles(view),
   };
 }
@@ -138,6 +141,7 @@ function problemOf(mapper: Mapper, job: Product): Problem {
     operands: [factsOf(mapper, operands[0]), factsOf(mapper, operands[1])],
     tiles: mapper.site.tileCount,
     budget: Math.min(share * tileBytes, mapper.freeBytes),
+    cyclesPerCodeByte: mapper.limits.tight ? mapper.limits.cyclesPerCodeByte : undefined,
     inherited: inherited && !!(options.split ?? options.serialSplit),
     split: options.split,
     indivisible: job.isSlice,
@@ -154,8 +158,9 @@ function methodOf({ swapped }: Plan): string {
 
 function onMatrixUnit(mapper: Mapper, job: Product, problem: Problem, plan: Plan): Value {
   const parts = ROLES.map((role) => plan.cuts[role].parts);
+  if (plan.passes) describeSlices(mapper, "k", plan.passes.count);
   describeSplit(mapper, mapper.site.op, methodOf(plan), ROLES, parts);
-  const partials = multiply(mapper, problem, plan, job.operands, fixedLayouts(mapper, job));
+  const partials = multiplyInPasses(mapper, problem, plan, job.operands, fixedLayouts(mapper, job));
   const shape = shapeOf(job, "batch", "m", "n");
   if (plan.cuts.k.parts > 1) {
     const axes = range(job.roles.k.axes.length, job.roles.batch.axes.length + job.roles.m.axes.length);
@@ -193,10 +198,7 @@ function inSlices(
   { role, axis, length, count }: Slicing,
   options: PlanOptions,
 ): Value {
-  const { op } = mapper.site;
-  const { plan } = mapper.opTable.list[op];
-  if (!plan.includes(`slices of ${role}`))
-    mapper.opTable.describe(op, { plan: `${plan}${count} slices of ${role}, each on the ` });
+  describeSlices(mapper, role, count);
   const { axes, grained } = job.roles[role];
   const { taps, size } = axes[axis];
   const [left, right, resultAxis] = TENSORS.map((roles) =>

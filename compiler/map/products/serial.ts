@@ -1,12 +1,14 @@
 // Splits a product over time, when no split over tiles keeps its temporaries within the budget.
+import { bytesOf } from "../../../ir/base/dtype.js";
 import { badInput } from "../../../ir/base/errors.js";
 import { ceilDiv, roundUp } from "../../../ir/base/shape.js";
 import type { Split } from "../../../ir/graph/graph.js";
 import type { Target } from "../../../ir/program/target.js";
-import { sumRate } from "../../cost/element-cost.js";
+import { addRate } from "../../cost/element-cost.js";
+import { transferredCycles } from "../../cost/exchange-cost.js";
 import type { Plan } from "../../cost/product-cost.js";
 import { type Problem, ROLES, type Role, sizeOf } from "../../layout/product.js";
-import { planProduct } from "./planner.js";
+import { planProduct, priceOf } from "./planner.js";
 import { planSharedCut } from "./weight-cut.js";
 
 /** Slices of `length` indices along one axis of a role. */
@@ -18,6 +20,8 @@ export interface Slicing {
 }
 
 const SLICE_COUNTS = [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256];
+/** Of the counts that meet the budget, for each role. */
+const MOST_TRIED = 3;
 /** A shorter last slice needs code of its own. */
 const UNEVEN_SURCHARGE = 1.05;
 /** Both grains of every panel divide this. */
@@ -63,44 +67,53 @@ export function requestedSlicing(problem: Problem, serialSplit: Split, name: str
   return slicing(problem, role, Math.min(wanted, longest));
 }
 
+/** The cheapest way to cut a product into slices that each meet its budget. Uncut, it takes `wholeBytes` at least. */
+function bestSlicing(
+  problem: Problem,
+  wholeBytes: number,
+  target: Target,
+  name: string,
+): { slices: Slicing; price: number } | undefined {
+  const resultShare = sizeOf(problem, "batch", "m", "n") / problem.tiles;
+  const options = ROLES.flatMap((role) => {
+    const found: { slices: Slicing; price: number }[] = [];
+    // Temporaries shrink at best in proportion to the slices.
+    for (const count of SLICE_COUNTS.filter(
+      (each) => each <= sizeOf(problem, role) && each * problem.budget >= wholeBytes,
+    )) {
+      const slices = slicing(problem, role, count);
+      const [each] = planProduct(sliced(problem, slices), target, name);
+      if (each.temporaryBytes > problem.budget) continue;
+      // The results of slices are summed, or gathered into one layout later.
+      const joining =
+        role === "k"
+          ? resultShare * addRate(target, problem.partials)
+          : transferredCycles(resultShare * bytesOf(problem.input)) / slices.count;
+      const surcharge = isEven(problem, slices) ? 1 : UNEVEN_SURCHARGE;
+      found.push({ slices, price: slices.count * (priceOf(each, problem) + joining) * surcharge });
+      // More slices can pay only by saving passes.
+      if (!each.passes || found.length === MOST_TRIED) break;
+    }
+    return found;
+  });
+  return options.sort((a, b) => a.price - b.price)[0];
+}
+
 /** Like PopLibs, it doubles a budget that nothing can meet. */
 export function planWithinBudget(
-  problem: Problem,
+  given: Problem,
   target: Target,
   name: string,
 ): { plans: Plan[] } | { slicing: Slicing; budget: number } {
-  for (let budget = Math.max(problem.budget, target.tileBytes / 64); ; budget *= 2) {
-    const plans = planProduct({ ...problem, budget }, target, name);
+  for (let budget = Math.max(given.budget, target.tileBytes / 64); ; budget *= 2) {
+    const problem = { ...given, budget };
+    const plans = planProduct(problem, target, name);
     const [plan] = plans;
-    if (
-      plan.temporaryBytes <= budget ||
-      problem.split ||
-      problem.indivisible ||
-      budget > 2 * target.tileBytes
-    )
-      return { plans: planSharedCut({ ...problem, budget }, plan, target, name) ?? plans };
-    const resultShare = sizeOf(problem, "batch", "m", "n") / problem.tiles;
-    const options = ROLES.flatMap((role) => {
-      // Temporaries shrink at best in proportion to the slices.
-      for (const count of SLICE_COUNTS.filter(
-        (each) => each <= sizeOf(problem, role) && each * budget >= plan.temporaryBytes,
-      )) {
-        const slices = slicing(problem, role, count);
-        const [each] = planProduct({ ...sliced(problem, slices), budget }, target, name);
-        const adding =
-          role === "k" ? resultShare * sumRate(target, problem.partials, problem.partials, 2) : 0;
-        if (each.temporaryBytes <= budget)
-          return [
-            {
-              slices,
-              cycles:
-                slices.count * (each.cycles + adding) * (isEven(problem, slices) ? 1 : UNEVEN_SURCHARGE),
-            },
-          ];
-      }
-      return [];
-    });
-    if (options.length)
-      return { slicing: options.reduce((a, b) => (b.cycles < a.cycles ? b : a)).slices, budget };
+    const fits = plan.temporaryBytes <= budget;
+    const isFinal = problem.split || problem.indivisible || budget > 2 * target.tileBytes;
+    const rival =
+      isFinal || (fits && !plan.passes) ? undefined : bestSlicing(problem, plan.temporaryBytes, target, name);
+    if (rival && !(fits && priceOf(plan, problem) <= rival.price)) return { slicing: rival.slices, budget };
+    if (fits || isFinal) return { plans: planSharedCut(problem, plan, target, name) ?? plans };
   }
 }

@@ -1,0 +1,89 @@
+// Finds the order in which temporaries are stacked, by packing them as if one tile held the fullest share of each.
+import { liveness } from "../../ir/program/liveness.js";
+import { FirstFit } from "../../ir/program/packing.js";
+import type { Schedule, VariableId } from "../../ir/program/program.js";
+import { BANK_BYTES, elementStart } from "../../ir/program/target.js";
+import { bytesOnFullestTile } from "../cost/resident.js";
+
+/** For each variable, those with which it may share no memory element. */
+export type Apart = readonly ReadonlySet<VariableId>[];
+
+interface Item {
+  readonly id: VariableId;
+  readonly interleaved: boolean;
+  readonly bytes: number;
+  /** Steps in its longest life. */
+  readonly life: number;
+}
+
+/** Items with their depths below the top of memory, and the depth that they need. */
+interface Packing {
+  readonly placed: readonly { readonly item: Item; readonly offset: number }[];
+  readonly depth: number;
+}
+
+/** A thorough search packs this many times from each of its starts. */
+const TRIES = 8;
+/** After each try, whatever reaches this share of the depth is promoted by this factor. */
+const DEEPEST = { share: 0.93, promotion: 2.5 } as const;
+
+function firstFit(items: readonly Item[], schedule: Schedule, apart: Apart): Packing {
+  const { intervals, steps } = liveness(schedule);
+  const { tileBytes, interleavedStart } = schedule.target;
+  const memory = new FirstFit(Math.max(1, steps.length));
+  const elements = new Map<VariableId, number[]>();
+  let depth = 0;
+  const placed = items.map((item) => {
+    const avoid = [...(apart[item.id] ?? [])].map((other) => elements.get(other) ?? []);
+    const offset = memory.place(intervals[item.id], item.bytes, avoid);
+    const end = offset + item.bytes;
+    elements.set(item.id, [
+      offset - (offset % (2 * BANK_BYTES)),
+      tileBytes - elementStart(schedule.target, tileBytes - end),
+    ]);
+    const strays = item.interleaved && end > tileBytes - interleavedStart;
+    depth = Math.max(depth, strays ? end + interleavedStart : end);
+    return { item, offset };
+  });
+  return { placed, depth };
+}
+
+/** Squeaky wheel optimisation: what ends up deepest is placed earlier in the next try. */
+function promoting(
+  items: readonly Item[],
+  weightOf: (item: Item) => number,
+  pack: (items: Item[]) => Packing,
+): Packing[] {
+  const weights = new Map(items.map((item) => [item, weightOf(item)]));
+  const weight = (item: Item): number => weights.get(item) as number;
+  return Array.from({ length: TRIES }, () => {
+    const packing = pack(items.toSorted((a, b) => weight(b) - weight(a)));
+    const deepest = packing.placed.reduce((most, { item, offset }) => Math.max(most, offset + item.bytes), 0);
+    for (const { item, offset } of packing.placed)
+      if (offset + item.bytes > DEEPEST.share * deepest || (item.interleaved && packing.depth > deepest))
+        weights.set(item, weight(item) * DEEPEST.promotion);
+    return packing;
+  });
+}
+
+/** The variables of one tile group, nearest the top of memory first. That is where the interleaved region is. */
+export function stackingOrder(
+  ids: readonly VariableId[],
+  schedule: Schedule,
+  apart: Apart,
+  thorough: boolean,
+): VariableId[] {
+  const { intervals } = liveness(schedule);
+  const items = ids.map((id): Item => {
+    const variable = schedule.variables[id];
+    const life = Math.max(...intervals[id].map(({ start, end }) => end - start + 1));
+    return { id, life, interleaved: variable.interleaved, bytes: bytesOnFullestTile(variable) };
+  });
+  const pack = (ordered: Item[]): Packing => firstFit(ordered, schedule, apart);
+  // Where lives nest, as around a step's accumulators, starting with the longest leaves fewer gaps.
+  const packings = thorough
+    ? [...promoting(items, ({ bytes }) => bytes, pack), ...promoting(items, ({ life }) => life, pack)]
+    : [pack(items.sort((a, b) => Number(b.interleaved) - Number(a.interleaved) || b.bytes - a.bytes))];
+  const { placed } = packings.reduce((best, each) => (each.depth < best.depth ? each : best));
+  return placed.toSorted((a, b) => a.offset - b.offset).map(({ item }) => item.id);
+}
