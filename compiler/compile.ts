@@ -52,6 +52,7 @@ import { addTraps, joinTraps, withTraps } from "./passes/traps.js";
 import { withWeightStorage } from "./passes/weight-storage.js";
 import { allocate } from "./schedule/allocate.js";
 import { withChipArithmetic } from "./schedule/chip-arithmetic.js";
+import { interchangeLoops } from "./schedule/interchange.js";
 import { withIoTiles } from "./schedule/io-tiles.js";
 import { joinSteps } from "./schedule/join.js";
 import { withMergedStreams } from "./schedule/merge-streams.js";
@@ -189,7 +190,8 @@ export async function emitProgram(
   );
   checkStreamingMemory(joined);
   const vectorised = await passes.step("chip arithmetic", STEPS, () => withChipArithmetic(joined));
-  const schedule = await passes.step("merge streams", STEPS, () => withMergedStreams(vectorised));
+  const ordered = await passes.step("interchange", STEPS, () => interchangeLoops(vectorised));
+  const schedule = await passes.step("merge streams", STEPS, () => withMergedStreams(ordered));
   return passes.step("allocate", PROGRAM, () =>
     rank.wholeProgram({ ...schedule, allocation: allocate(schedule), remedies: [] }),
   );

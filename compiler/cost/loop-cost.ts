@@ -37,7 +37,7 @@ const ARITHMETIC: Partial<Record<Opcode, (a: number, b: number, c: number) => nu
   "int.shr": (a, b) => Math.floor(a / 2 ** b),
   // A bound that holds whatever the data is stands for a value that depends on it.
   "int.min": (a, b) => (Number.isNaN(a) ? b : Number.isNaN(b) ? a : Math.min(a, b)),
-  "int.max": Math.max,
+  "int.max": (a, b) => Math.max(a, b),
   "int.bitAnd": (a, b) => (Number.isNaN(a + b) ? Number.NaN : a & b),
   "int.bitOr": (a, b) => (Number.isNaN(a + b) ? Number.NaN : a | b),
   "int.eq": (a, b) => asNumber(a === b, a, b),

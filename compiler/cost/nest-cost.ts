@@ -4,11 +4,13 @@ import { ceilDiv, product, roundUp, type Shape } from "../../ir/base/shape.js";
 import { type Target, WORKERS } from "../../ir/program/target.js";
 import { VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
 import { LEAST_BLOCK_BYTES, runsInto } from "../layout/cuts.js";
-import type { Order } from "../layout/order.js";
+import { innerAxis, type Order } from "../layout/order.js";
 import { reachOf, type Use } from "../layout/uses.js";
 import { copyRate } from "./element-cost.js";
 import { exchangeCycles, transferredCycles } from "./exchange-cost.js";
 import { LAUNCH_CYCLES } from "./vertex-cost.js";
+
+const DIVISORS_OF_WORKERS = [1, 2, 3, WORKERS];
 
 export interface NestOperand {
   readonly uses: readonly (readonly Use[])[];
@@ -31,17 +33,46 @@ export interface NestProblem {
   readonly runCycles: number;
 }
 
-/** With fewer results than workers and many terms, it pays for workers to share out the terms, and to combine them in a second vertex. */
-export function workersShareTerms(results: number, terms: number, pointCycles: number): boolean {
-  return results < WORKERS && terms * (WORKERS - results) * pointCycles > 2 * LAUNCH_CYCLES;
+/** How many results a worker takes at once: a vector of them, unless its vectors run along the terms. */
+export function resultLanes({
+  shape,
+  reduced,
+  operands,
+  order,
+}: Pick<NestProblem, "shape" | "reduced" | "operands" | "order">): number {
+  const narrowest = Math.min(4, ...operands.map(({ bytes }) => bytes));
+  return reduced.includes(innerAxis(order, shape) ?? -1) ? 1 : VECTOR_BYTES / Math.max(2, narrowest);
+}
+
+/**
+ * Workers share out vectors of results, so a block with few of them leaves some idle. It may then pay to cut the
+ * terms into `shares` too. Combining those takes a vertex more, unless the reduction is `staged` anyway.
+ */
+export function termSharing(
+  results: number,
+  terms: number,
+  lanes: number,
+  pointCycles: number,
+  staged: boolean,
+): { shares: number; cycles: number } {
+  let best = { shares: 1, cycles: Infinity };
+  for (const shares of DIVISORS_OF_WORKERS) {
+    const points = roundUp(ceilDiv(results, lanes) * shares, WORKERS) * lanes * ceilDiv(terms, shares);
+    const combining = shares === 1 ? 0 : (staged ? 1 : 2) * LAUNCH_CYCLES + 2 * shares * results;
+    const cycles = points * pointCycles + combining;
+    if (cycles < best.cycles) best = { shares, cycles };
+  }
+  return best;
 }
 
 /** Cycles over blocks of `extents`, with the stages that a cut of the reduced axes leaves to do. `resident` operands need not move. */
 export function nestPricer(
-  { shape, reduced, dtype, operands, order, pointCycles, tiles, runCycles }: NestProblem,
+  problem: NestProblem,
   target: Target,
   resident = false,
 ): (extents: Shape, blocks: number, least?: number) => number {
+  const { shape, reduced, dtype, operands, order, pointCycles, tiles, runCycles } = problem;
+  const lanes = resultLanes(problem);
   const phase = exchangeCycles(target, 0);
   const leastElements = LEAST_BLOCK_BYTES / bytesOf(dtype);
   // Blocks of cheap work stay large enough to be worth their code. Dear work is cut finer.
@@ -59,11 +90,11 @@ export function nestPricer(
     }
     if (partials > 1 && terms === 1) return Infinity;
     const results = elements / terms;
-    // Workers share out results, so a block with few of them leaves some idle.
-    const points = terms > 1 ? terms * roundUp(results, WORKERS) : Math.max(elements, round);
-    const busy = workersShareTerms(results, terms, pointCycles)
-      ? elements * pointCycles + LAUNCH_CYCLES
-      : Math.max(points * pointCycles, leastCycles);
+    const work =
+      terms > 1
+        ? termSharing(results, terms, lanes, pointCycles, partials > 1).cycles
+        : Math.max(elements, round) * pointCycles;
+    const busy = Math.max(work, leastCycles);
     const later = partials === 1 ? 0 : phase + 2 * (LAUNCH_CYCLES + Math.max(results, runCycles * partials));
     if (busy + later > least) return Infinity;
     let moved = 0;

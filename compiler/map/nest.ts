@@ -182,16 +182,17 @@ function addFused(mapper: Mapper, fused: Fused, hint?: Layout, order?: Order): P
     leavesOf(outputs).find((value) => value.pinned && value.placed && !inside.includes(value))?.placed
       ?.layout;
   const usable = wanted?.dims.every(({ axis }) => names.includes(axis));
-  const space = chooseSpace(mapper, {
+  const problem = {
     shape,
     reduced: axes,
     leaves: inside,
     dtype,
     pointCycles,
     hint: wanted && usable ? renameLayout(wanted, names) : undefined,
-  });
+  };
+  const space = chooseSpace(mapper, problem);
   if (over.product) describeSplit(mapper, over.product.op, "vector unit", over.product.roles, partsOf(space));
-  const shares = sharesFor(space, axes, pointCycles);
+  const shares = sharesFor(space, problem);
   if (!shares && axes.every((axis) => partsOf(space)[axis] === 1))
     return addNest(mapper, space, outputs, axes).map((placed) =>
       mapper.place(reshape(mapper, placedValue(placed), fused.shape)),

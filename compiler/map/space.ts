@@ -1,9 +1,15 @@
 // The candidates for where a nest runs: the cut of its space, and the order of its results.
 import { bytesOf, type DType } from "../../ir/base/dtype.js";
 import { product, range, type Shape, sameShape, showShape } from "../../ir/base/shape.js";
-import { panelOf, WORKERS } from "../../ir/program/target.js";
+import { panelOf } from "../../ir/program/target.js";
 import { exchangeCycles, runCyclesAt } from "../cost/exchange-cost.js";
-import { type NestOperand, type NestProblem, nestPricer, workersShareTerms } from "../cost/nest-cost.js";
+import {
+  type NestOperand,
+  type NestProblem,
+  nestPricer,
+  resultLanes,
+  termSharing,
+} from "../cost/nest-cost.js";
 import { LAUNCH_CYCLES } from "../cost/vertex-cost.js";
 import { cheapestCut } from "../layout/cuts.js";
 import { geometryOf, type Layout, partsOf, refine, renameLayout, roomOf } from "../layout/layout.js";
@@ -104,6 +110,10 @@ function operandOf(value: Value): NestOperand {
   };
 }
 
+function operandsOf(leaves: readonly Value[]): NestOperand[] {
+  return leaves.filter((value) => !value.forms.index).map(operandOf);
+}
+
 /** Windows are best read with a channel innermost: that is the last long axis that they do not slide over. */
 function windowOrder(mapper: Mapper, shape: Shape, leaves: readonly Value[], dtype: DType): Order {
   const sliding = leaves.map(readingOf).find(({ uses }) => uses.some((each) => each.length > 1));
@@ -144,7 +154,7 @@ export function chooseSpace(mapper: Mapper, problem: SpaceProblem): Layout {
   if (!reduced.length && (anchor?.pinned || (hint && site.sequence === mapper.entries.load)))
     return hint ?? anchor.space;
   const order = problem.order ?? naturalOrder(mapper, problem);
-  const operands = leaves.filter((value) => !value.forms.index).map(operandOf);
+  const operands = operandsOf(leaves);
   const runCycles = runCyclesAt(mapper.limits.cyclesPerCodeByte);
   const nest: NestProblem = {
     shape,
@@ -204,15 +214,14 @@ export function chooseSpace(mapper: Mapper, problem: SpaceProblem): Layout {
   return "tiles" in space ? space : layoutOf(mapper, { dtype, shape }, space.extents, order);
 }
 
-/** Workers share out results. With fewer results than workers and many terms, they share out the terms instead. */
-export function sharesFor(
-  space: Layout,
-  reduced: readonly number[],
-  pointCycles: number,
-): number | undefined {
+/** Into how many shares the workers cut the terms of each result, if they do. */
+export function sharesFor(space: Layout, { reduced, leaves, pointCycles }: SpaceProblem): number | undefined {
   const room = roomOf(space);
   const terms = product(reduced.map((axis) => room[axis]));
-  return workersShareTerms(product(room) / terms, terms, pointCycles) ? WORKERS : undefined;
+  const lanes = resultLanes({ ...space, reduced, operands: operandsOf(leaves) });
+  const staged = reduced.some((axis) => partsOf(space)[axis] > 1);
+  const { shares } = termSharing(product(room) / terms, terms, lanes, pointCycles, staged);
+  return shares > 1 ? shares : undefined;
 }
 
 /** The layout of a nest's results: along the reduced axes, one for each block and each of its `shares`. */

@@ -188,19 +188,16 @@ function formsAfter(mapper: Mapper, base: Value, op: ViewOp, shape: Shape): Form
   const { index, indexed, epilogue } = base.forms;
   const indices = index && applyView(index, op, shape);
   if (isAffine(indices)) return { index: indices };
-  if (op.kind === "broadcast")
-    return {
-      indexed: {
-        base,
-        uses: shape.map((size, axis) => (size === base.shape[axis] ? [{ axis, step: 1 }] : [])),
-      },
-    };
-  // A broadcast stays one when its axes are renamed, or each of its elements would be sent by itself.
-  const names =
-    indexed &&
-    !base.placed &&
-    indexed.uses.every(({ length }) => length < 2) &&
-    renaming(op, base.shape, shape);
+  if (op.kind === "broadcast") {
+    const isKept = (axis: number): boolean => shape[axis] === base.shape[axis];
+    if (indexed && !base.placed)
+      return {
+        indexed: { ...indexed, uses: indexed.uses.map((each) => each.filter(({ axis }) => isKept(axis))) },
+      };
+    return { indexed: { base, uses: shape.map((_, axis) => (isKept(axis) ? [{ axis, step: 1 }] : [])) } };
+  }
+  // Broadcasts and windows stay so when their axes are renamed, or each of their elements would be sent by itself.
+  const names = indexed && !base.placed && renaming(op, base.shape, shape);
   if (names) {
     const moved = (use: Use): Use[] =>
       names.includes(use.axis) ? [{ ...use, axis: names.indexOf(use.axis) }] : [];

@@ -52,9 +52,22 @@ function consumersIn(body: Body): number[][] {
   return consumers;
 }
 
+/** For each node, the reduction that it is, or that all its uses lead to through maps alone. */
+function reductionsServed({ nodes }: Body, consumers: readonly number[][]): (number | undefined)[] {
+  const served: (number | undefined)[] = [];
+  for (const [at, { op, outputs }] of [...nodes.entries()].reverse()) {
+    if (op.kind === "reduce") served[at] = at;
+    if (op.kind !== "map") continue;
+    const [first, ...others] = consumers[outputs[0]].map((consumer) => served[consumer]);
+    if (others.every((other) => other === first)) served[at] = first;
+  }
+  return served;
+}
+
 function groupsIn(body: Body, consumers: readonly number[][]): Group[] {
   const { nodes } = body;
   const free = weightless(body);
+  const served = reductionsServed(body, consumers);
   const groupOf = new Map<ValueId, Group>();
   const groupAt: Group[] = [];
   for (const [at, node] of nodes.entries()) {
@@ -65,9 +78,11 @@ function groupsIn(body: Body, consumers: readonly number[][]): Group[] {
         consumers[nodes[member].outputs[0]].every((consumer) => inside.has(consumer)),
       );
     };
+    // What only leads to a reduction is computed in its vertex, and so is never stored.
     const joinable = (other: Group): boolean =>
       other.open &&
       nodes[other.members[0]].hints.ipu === node.hints.ipu &&
+      served[other.members[0]] === served[at] &&
       (node.op.kind === "map" || (node.op.kind === "reduce" && serves(other)));
     const group: Group = {
       members: [at],

@@ -1,14 +1,14 @@
-// Repeats cheap arithmetic in each fused unit that needs it, where sharing it would store an f32 copy of an
-// f16 tensor. The norms and the softmax of an f16 model have several such values:
+// Repeats cheap arithmetic in each fused unit that needs it, where sharing it would store one more tensor: an f32
+// copy of an f16 one, a near copy of one that is stored anyway, or a mask made of indices. Norms have several:
 //
 //   c = f32(x) - mean; v = sum(c * c); y = c * r   becomes   v = sum((f32(x) - mean)^2); y = (f32(x) - mean) * r
 //
 // The result repeats nodes on purpose, so it must not be simplified again.
 import { isComparison, type ScalarOp } from "../../ir/base/scalar-ops.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
-import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
+import type { Body, Node, ValueId } from "../../ir/graph/graph.js";
 import { frozenValues, mapBodies, prune } from "../../ir/graph/rewrite.js";
-import { fuse, type Unit } from "./fuse.js";
+import { type Fusion, fuse, type Unit } from "./fuse.js";
 
 const CHEAP: readonly ScalarOp[] = ["cast", "neg", "add", "sub", "mul"];
 /** Enough to widen, centre and scale. */
@@ -19,77 +19,83 @@ function acceptsRepeat({ op }: Node): boolean {
   return op.kind === "map" ? !isComparison(op.fn) : op.kind === "reduce" && op.fn === "add";
 }
 
-/** A fused unit, or the reduction that ends one. */
-type Owner = Unit | Node;
-
-/** The unit that each node will be in. Maps that only lead to a reduction join it once they share nothing. */
-function ownersIn(body: Body, users: readonly Node[][]): Map<Node, Owner> {
-  const owners = new Map<Node, Owner>(
-    fuse(body).units.flatMap((unit) => unit.nodes.map((node) => [node, unit] as const)),
-  );
-  for (const node of body.nodes.toReversed()) {
-    const [next, ...others] = new Set(users[node.outputs[0]]?.map((user) => owners.get(user)));
-    if (isOp(node, "reduce")) owners.set(node, node);
-    else if (isOp(node, "map") && next && "op" in next && others.length === 0) owners.set(node, next);
-  }
-  return owners;
+/** The nodes that make a value from at most one whole tensor, its `source`, with broadcasts beside it. */
+interface Recipe {
+  readonly source?: ValueId;
+  readonly nodes: readonly Node[];
+  readonly steps: number;
 }
 
-/** The nodes to repeat, by their results: short chains from one f16 tensor, with broadcasts beside it. */
-function repeatedIn(
-  body: Body,
-  users: readonly Node[][],
-  owners: ReadonlyMap<Node, Owner>,
-): Map<ValueId, Node> {
-  const { nodes, types, results } = body;
+function recipesIn(body: Body, { users, producers }: Fusion): Map<ValueId, Recipe> {
+  const { nodes, types } = body;
   const frozen = frozenValues(body);
-  const isShared = (id: ValueId): boolean => new Set(users[id].map((user) => owners.get(user))).size > 1;
-  const broadcasts = new Set(nodes.flatMap((node) => (isOp(node, "broadcast") ? node.outputs : [])));
-  const chains = new Map<ValueId, Node[]>();
+  const recipes = new Map<ValueId, Recipe>();
+  const isSource = (x: ValueId, reader: ValueId): boolean =>
+    types[x].dtype === "f16" ||
+    (types[x].dtype === "f32" && producers[x] !== producers[reader] && users[x].length > 1);
   for (const node of nodes) {
+    const { op, inputs } = node;
     const [id] = node.outputs;
-    if (!isOp(node, "map") || !CHEAP.includes(node.op.fn) || types[id].dtype !== "f32" || frozen.has(id))
-      continue;
-    const [x, ...others] = node.inputs.filter((input) => !broadcasts.has(input));
-    if (x === undefined || others.length > 0) continue;
-    const before = chains.get(x) ?? (types[x].dtype === "f16" ? [] : undefined);
-    if (before && before.length < MOST_STEPS) chains.set(id, [...before, node]);
+    if (op.kind === "broadcast" || (op.kind === "reshape" && recipes.get(inputs[0])?.nodes.length === 0))
+      recipes.set(id, { nodes: [], steps: 0 });
+    if (op.kind !== "map" || frozen.has(id)) continue;
+    const parts = inputs.map(
+      (x): Recipe | undefined =>
+        recipes.get(x) ?? (isSource(x, id) ? { source: x, nodes: [], steps: 0 } : undefined),
+    );
+    if (!parts.every((part) => part !== undefined)) continue;
+    const [source, ...others] = parts.flatMap((part) => part.source ?? []);
+    const steps = parts.reduce(
+      (total, part) => total + part.steps,
+      source === undefined || op.fn === "annotate" ? 0 : 1,
+    );
+    const isCheap =
+      op.fn === "annotate" ||
+      (source === undefined
+        ? isComparison(op.fn) || op.fn === "cast"
+        : CHEAP.includes(op.fn) && types[id].dtype === "f32" && others.length === 0);
+    if (isCheap && steps <= MOST_STEPS)
+      recipes.set(id, { source, nodes: [...parts.flatMap((part) => part.nodes), node], steps });
   }
+  return recipes;
+}
+
+/** The nodes to repeat, by their results. */
+function repeatedIn(body: Body, fusion: Fusion): Map<ValueId, Node> {
+  const readers = body.types.map((): Node[] => []);
+  for (const node of body.nodes) for (const id of node.inputs) readers[id].push(node);
   const isBeside = (a: Node, b: Node): boolean =>
     a.hints.stage === b.hints.stage && a.hints.ipu === b.hints.ipu;
-  const worthwhile = [...chains].filter(
-    ([id, [first]]) =>
-      isShared(id) &&
-      !results.includes(id) &&
-      users[id].every((user) => acceptsRepeat(user) && isBeside(user, first)),
+  const worthwhile = [...recipesIn(body, fusion)].filter(
+    ([id, { nodes }]) =>
+      nodes.length > 0 &&
+      fusion.users[id].some((user) => user !== fusion.producers[id]) &&
+      !body.results.includes(id) &&
+      readers[id].every((reader) => acceptsRepeat(reader) && isBeside(reader, nodes[0])),
   );
-  return new Map(worthwhile.flatMap(([, chain]) => chain.map((node) => [node.outputs[0], node] as const)));
+  return new Map(
+    worthwhile.flatMap(([, { nodes }]) => nodes.map((node) => [node.outputs[0], node] as const)),
+  );
 }
 
 export function rematerialise(body: Body, done = new Map<Body, Body>()): Body {
   const known = done.get(body);
   if (known) return known;
-  const users = body.types.map((): Node[] => []);
-  for (const node of body.nodes) for (const id of node.inputs) users[id].push(node);
-  const owners = ownersIn(body, users);
-  const repeated = repeatedIn(body, users, owners);
+  const fusion = fuse(body);
+  const repeated = repeatedIn(body, fusion);
   const into = new BodyBuilder();
   const renamed: ValueId[] = [];
-  const repeats = new Map<Owner, Map<ValueId, ValueId>>();
+  const repeats = new Map<Unit, Map<ValueId, ValueId>>();
   const operandOf = (user: Node, id: ValueId): ValueId => {
     const node = repeated.get(id);
     if (!node || !acceptsRepeat(user)) return renamed[id];
-    const [owner, { origin, hints }] = [owners.get(user) as Owner, user];
-    const own = repeats.get(owner) ?? new Map<ValueId, ValueId>();
-    repeats.set(owner, own);
-    const read = (input: ValueId): ValueId => {
-      const { dtype, shape } = body.types[input];
-      // A view keeps a reduction's repeat from fusing with the maps that made the f16 tensor.
-      return dtype === "f16" && "op" in owner
-        ? into.add({ kind: "reshape", shape }, [renamed[input]], origin, hints)[0]
-        : operandOf(user, input);
-    };
-    if (!own.has(id)) own.set(id, into.copy({ ...node, origin, hints }, body, node.inputs.map(read))[0]);
+    const [unit, { origin, hints }] = [fusion.units[fusion.producers[user.outputs[0]]], user];
+    const own = repeats.get(unit) ?? new Map<ValueId, ValueId>();
+    repeats.set(unit, own);
+    if (!own.has(id)) {
+      const inputs = node.inputs.map((input) => operandOf(user, input));
+      own.set(id, into.copy({ ...node, origin, hints }, body, inputs)[0]);
+    }
     return own.get(id) as ValueId;
   };
   for (const id of body.params) renamed[id] = into.param(body.types[id]);

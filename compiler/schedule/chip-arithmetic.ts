@@ -1,8 +1,7 @@
 // Applies `halfMath` and `randomBits` to the vertices of a finished schedule. Only their code and fields
 // change, so this can follow every decision about mapping.
-import type { Schedule, Sequence, Vertices } from "../../ir/program/program.js";
+import type { Schedule, Vertices } from "../../ir/program/program.js";
 import { vectorUnitOf } from "../../ir/program/target.js";
-import { allSteps, mapChildren } from "../../ir/program/walk.js";
 import {
   randomWorkOf,
   seededForRounding,
@@ -16,19 +15,11 @@ import { withoutAnnotations } from "../../ir/vertex/rewrite.js";
 import { vectorise } from "../../ir/vertex/vector/vectorise.js";
 import { geometryOf } from "../cost/loop-cost.js";
 import { loopCycles } from "../cost/vertex-cost.js";
-
-type Loops = Vertices & { readonly type: LoopVertex };
-
-/** A user's own vertex computes as it is written. */
-const isGenerated = (vertices: Vertices): vertices is Loops =>
-  vertices.type.form === "loops" && !vertices.type.custom;
+import { fieldsOf, generatedVertices, type Loops, withVertices } from "./vertices.js";
 
 /** Only floats, so that the code does not depend on sizes. */
 const knownFloats = ({ type, fields }: Loops): (number | undefined)[] =>
   fields.map((field, i) => (typeof field === "number" && type.fields[i].type === "f32" ? field : undefined));
-
-const fieldsOf = ({ fields }: Vertices, vertex: number): number[] =>
-  fields.map((field) => (typeof field === "number" ? field : field[vertex]));
 
 class ChipArithmetic {
   private readonly types = new Map<string, LoopVertex>();
@@ -109,16 +100,5 @@ class ChipArithmetic {
 export function withChipArithmetic(schedule: Schedule): Schedule {
   const { halfMath, randomBits } = schedule.options;
   if (halfMath === "f32" && randomBits === "portable") return schedule;
-  const all = allSteps(schedule).flatMap((step) =>
-    step.kind === "compute" ? step.vertices.filter(isGenerated) : [],
-  );
-  const changed = new ChipArithmetic(schedule).run([...new Set(all)]);
-  const rewritten = (steps: Sequence): Sequence =>
-    steps.map((step) =>
-      step.kind === "compute"
-        ? { ...step, vertices: step.vertices.map((each) => changed.get(each) ?? each) }
-        : mapChildren(step, rewritten),
-    );
-  const entries = Object.entries(schedule.entries).map(([name, steps]) => [name, rewritten(steps)]);
-  return { ...schedule, functions: schedule.functions.map(rewritten), entries: Object.fromEntries(entries) };
+  return withVertices(schedule, new ChipArithmetic(schedule).run(generatedVertices(schedule)));
 }

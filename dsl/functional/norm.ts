@@ -52,6 +52,10 @@ export const standardize = tensorOp(
       [x, centre, rsqrt(add(variance, eps)), ...affine],
       (input, m, r, ...rest) => {
         const [w, b] = split(rest);
+        if (uniform && b) {
+          const scale = w ? mul(r, w) : r;
+          return convert(add(mul(wide(input), scale), sub(b, mul(m, scale))), x.dtype);
+        }
         const centred = sub(wide(input), m);
         const scaled = !w ? mul(centred, r) : uniform ? mul(centred, mul(r, w)) : mul(mul(centred, r), w);
         return convert(b ? add(scaled, b) : scaled, x.dtype);
@@ -59,16 +63,20 @@ export const standardize = tensorOp(
       (gradient, _, [input, m, r, ...rest]) => {
         const [w, b] = split(rest);
         const g = wide(gradient);
-        const unit = mul(sub(wide(input), m), r);
+        const centred = sub(wide(input), m);
         const inner = w && !uniform ? mul(g, w) : g;
-        const [total, aligned] = [inner, mul(inner, unit)].map((each) => sum(each, axes, true));
-        const spread = sub(sub(inner, div(total, count)), mul(unit, div(aligned, count)));
+        const [total, moment] = [inner, mul(inner, centred)].map((each) => sum(each, axes, true));
+        const aligned = mul(moment, r);
+        const scale = w && uniform ? mul(r, w) : r;
+        // What is the same throughout a group is multiplied out first, which leaves four steps for each element.
+        const slope = mul(mul(aligned, r), div(scale, count));
+        const offset = sub(mul(m, slope), mul(total, div(scale, count)));
         return [
           // This is the whole gradient, with what flows through the statistics.
-          convert(mul(spread, w && uniform ? mul(r, w) : r), x.dtype),
+          convert(add(mul(inner, scale), sub(offset, mul(wide(input), slope))), x.dtype),
           undefined,
           undefined,
-          ...(w ? [sumTo(uniform ? aligned : mul(g, unit), w)] : []),
+          ...(w ? [sumTo(uniform ? aligned : mul(g, mul(centred, r)), w)] : []),
           ...(b ? [sumTo(uniform ? total : g, b)] : []),
         ];
       },

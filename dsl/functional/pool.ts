@@ -3,9 +3,9 @@ import { RANGE } from "../../ir/base/dtype.js";
 import { identityOf } from "../../ir/base/scalar-ops.js";
 import { product, range, type Shape, showShape, showType } from "../../ir/base/shape.js";
 import type { Window } from "../../ir/graph/graph.js";
-import { div, eq, inF32, logicalOr, mean, min, mul, sum, transpose, where } from "../ops/index.js";
+import { div, eq, logicalOr, mean, min, mul, transpose, where } from "../ops/index.js";
 import { tensorOp } from "../ops/operands.js";
-import { overlapAdd, windowMax } from "../ops/windows.js";
+import { overlapAdd, windowMax, windowSum } from "../ops/windows.js";
 import { convert, iota, padBox, windows, withOrder, withShape } from "../primitives.js";
 import { refuse } from "../scope.js";
 import type { Value } from "../value.js";
@@ -103,7 +103,7 @@ export const avgPool = tensorOp(
   (x, pooling: Pooling, { countIncludePad = true, divisorOverride }: Averaging = {}) => {
     const { size, strides, dilation, before, after } = pooling;
     const rank = size.length;
-    const all = poolWindows(checkFloat(x), pooling, 0);
+    const sums = windowSum(padded(checkFloat(x), pooling, 0), size, pooling);
     const space = spaceOf(x, rank);
     const counted = poolCounts(space, pooling).map((count, i) => {
       const [low, high] = countIncludePad
@@ -119,7 +119,7 @@ export const avgPool = tensorOp(
       (counted.every((counts) => counts.every((count) => count === counts[0]))
         ? product(counted.map(([count]) => count))
         : counted.map((counts, i) => along(vectorOf(counts), i, rank)).reduce((a, b) => mul(a, b)));
-    return inF32(all, (each) => div(sum(each, lastAxes(all, rank)), divisor));
+    return convert(div(sums, divisor), x.dtype);
   },
 );
 

@@ -116,6 +116,8 @@ export interface LoopVertex {
    */
   readonly grain: number;
   readonly body: readonly Statement[];
+  /** The chip's workers take each vector of columns down all their rows, which suits short rows. It changes no value. */
+  readonly byColumns?: boolean;
   /**
    * For a vertex that uses the worker's generator. The first `setup` statements of `body` are `let`s that are the
    * same in every iteration, and the last of them is the seed. Each iteration then takes `draws` random words.

@@ -78,8 +78,16 @@ function joinLoops<Leaf>({ loops, sources }: Nest<Leaf>, reduced: boolean): Join
   return joined.length ? joined : [{ count: 1, at: -1 }];
 }
 
-/** A loop over a small window costs more to enter than to run, so it is written out. */
-const MOST_UNROLLED_TERMS = 15;
+/** A loop over a small window costs more to enter than to run, so it is written out, within these bounds on its code. */
+const MOST_UNROLLED = { terms: 15, operations: 54 } as const;
+
+/** How many of the reduced loops, from the outermost, stay loops when each term takes `operations`. */
+function loopsKept(loops: readonly Joined[], operations: number): number {
+  const isShort = (inner: readonly Joined[]): boolean =>
+    inner.every(({ count }) => typeof count === "number") &&
+    sizeOf(inner) <= Math.min(MOST_UNROLLED.terms, MOST_UNROLLED.operations / operations);
+  return range(loops.length).find((kept) => isShort(loops.slice(kept))) ?? loops.length;
+}
 
 /** Other numbers are fields, so that a mean over 768 elements and one over 1,024 share their code. */
 const PLAIN_LITERALS = [0, 1, -1, 2, 0.5, Infinity, -Infinity, Number.NaN];
@@ -88,9 +96,14 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
   const b = new Binder();
   const parallel = joinLoops(nest, false);
   const reduced = joinLoops(nest, true);
+  const runsAlongTerms = reduced[reduced.length - 1].at > parallel[parallel.length - 1].at;
   const share = nest.shares ? b.parallel(b.value("shares", nest.shares)) : undefined;
   const sizes = parallel.map(({ count }, i) => b.value(`size${i}`, count));
-  const counters = sizes.map((size) => b.parallel(size));
+  const narrowest = Math.min(...nest.outputs.map(({ block }) => bytesOf(block.dtype)));
+  // A long reduction is worth a worker to itself.
+  const grain = (sizeOf(reduced) > 64 ? 4 : VECTOR_BYTES) / narrowest;
+  const counters: Expr[] = [];
+  for (const i of nestingOf(parallel, grain)) counters[i] = b.parallel(sizes[i]);
   const dense = counters.reduce<Expr>((outer, counter, i) => plus(times(outer, sizes[i]), counter), int(0));
   const overwritable: number[] = [];
   const all = termsIn(nest.outputs.map(({ term }) => term));
@@ -118,9 +131,11 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
     const name = `${source.block ? "in" : "index"}${leaves++}`;
     const aligned = isDense(source);
     const offset = aligned || source.offset === 0 ? int(0) : b.value(`${name}Offset`, source.offset);
-    const start = aligned
-      ? dense
-      : plus(offset, along(counters, stridesOf(`${name}Stride`, source, parallel)));
+    // A loop of one trip must not pass for the one along which the terms are neighbours.
+    const start =
+      aligned && !(reducing && parallel[0].at < 0)
+        ? dense
+        : plus(offset, along(counters, stridesOf(`${name}Stride`, source, parallel)));
     const steps = reducing ? stridesOf(`${name}Step`, source, reduced) : [];
     const edge = source.block && b.operand(name, source.block, "in");
     if (edge !== undefined && aligned && !reducing) overwritable.push(edge);
@@ -165,37 +180,43 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
   };
 
   const reduction = ({ fn, dtype, args: [each] }: Extract<Term<Leaf>, { kind: "reduce" }>): Expr => {
-    const { count: short } = reduced[reduced.length - 1];
-    const unrolled =
-      !share && typeof short === "number" && short * termsIn([each]).length <= MOST_UNROLLED_TERMS
-        ? short
-        : 0;
+    const operations = termsIn([each]).length;
+    const row = reduced[reduced.length - 1].count;
+    const isGrain =
+      runsAlongTerms && reduced.length > 1 && (row === 8 || row === 16) && operations <= MOST_UNROLLED.terms;
+    const looped = share || isGrain ? reduced.length : loopsKept(reduced, operations);
+    const unrolled = reduced
+      .slice(looped)
+      .reduce<Expr[][]>(
+        (outer, { count }) => outer.flatMap((at) => range(count as number).map((i) => [...at, int(i)])),
+        [[]],
+      );
     const termAt = (at: readonly Expr[]): Expr =>
-      unrolled
-        ? range(unrolled)
-            .map((i) => evaluator([...at, int(i)])(each))
-            .reduce((a, c) => b.let(apply(fn, a, c)))
-        : evaluator(at)(each);
+      unrolled.map((rest) => evaluator([...at, ...rest])(each)).reduce((a, c) => b.let(apply(fn, a, c)));
+    // The emitters write out the vectors of a row whose length they can see.
     const counts = reduced
-      .slice(0, unrolled ? -1 : undefined)
-      .map(({ count }, i) => b.value(`terms${i}`, count));
+      .slice(0, looped)
+      .map(({ count }, i) => (isGrain && i === looped - 1 ? int(row) : b.value(`terms${i}`, count)));
     const identity = constant(computeType(dtype), identityOf(fn, dtype));
     // The greatest of NaNs is the identity, as it is after a loop.
     if (!counts.length) return fn === "min" || fn === "max" ? apply(fn, identity, termAt([])) : termAt([]);
     const total = b.let(identity);
+    const lengths = reduced.map((loop) => sizeOf([loop]));
+    const shared = lengths.indexOf(Math.max(...lengths));
     let first = int(0);
     if (share) {
-      const slice = b.value(
-        "slice",
-        roundUp(
-          ceilDiv(sizeOf(reduced.slice(0, 1)), nest.shares as number),
-          reduced.length === 1 ? VECTOR_BYTES / 2 : 1,
-        ),
+      const isVectorised = shared === reduced.length - 1 && runsAlongTerms;
+      const length = roundUp(
+        ceilDiv(lengths[shared], nest.shares as number),
+        isVectorised ? VECTOR_BYTES / 2 : 1,
       );
+      const slice = b.value("slice", length);
       first = times(share, slice);
-      counts[0] = apply("min", slice, apply("sub", counts[0], first));
+      counts[shared] = apply("min", slice, apply("sub", counts[shared], first));
     }
-    b.reduce(total, fn, counts, (at) => termAt((at as Expr[]).with(0, plus(first, at[0]))));
+    b.reduce(total, fn, counts, (at) =>
+      termAt(at.map((counter, i) => (i === shared ? plus(first, counter) : counter))),
+    );
     return total;
   };
 
@@ -216,9 +237,18 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
   );
   names.delete("annotate");
   const name = [...names].slice(0, 4).join("_") || (nest.sources.size ? "copy" : "fill");
-  const narrowest = Math.min(...nest.outputs.map(({ block }) => bytesOf(block.dtype)));
-  // A long reduction is worth a worker to itself.
-  return b.bind(name, (sizeOf(reduced) > 64 ? 4 : VECTOR_BYTES) / narrowest, overwritable);
+  return b.bind(name, grain, overwritable);
+}
+
+/**
+ * The order of the parallel loops. A worker runs the last two without stopping, so the longest of the outer loops
+ * comes next to the innermost, if rows are whole shares and so can be written in any order.
+ */
+function nestingOf(loops: readonly Joined[], grain: number): number[] {
+  const outer = range(loops.length - 1);
+  const counts = loops.map((loop) => sizeOf([loop]));
+  if (counts[outer.length] % grain === 0) outer.sort((i, j) => counts[i] - counts[j]);
+  return [...outer, outer.length];
 }
 
 function sizeOf(loops: readonly Joined[]): number {

@@ -13,6 +13,8 @@ import { REGISTER_OF, type Value } from "./values.js";
 export interface OpenLoop {
   readonly body: Scope;
   readonly lanes: number;
+  /** Set where its trips are written out in `body`, so that nothing steps: the iteration that this one starts at. */
+  readonly unrolledAt?: number;
 }
 
 /** An i32: `rest`, plus for each loop a stride times the iterations so far. A stride comes from outside its loop. */
@@ -50,17 +52,22 @@ export function combineLinear(
 function stepped(b: Builder, base: Operand, { strides, rest }: Linear): [Operand, offsets: Operand[]] {
   let [register, left] = [base, rest];
   let lanes: Operand[] = [ZERO];
+  let ahead: Operand = ZERO;
   for (const [loop, stride] of [...strides].sort(([x], [y]) => x.body.depth - y.body.depth)) {
     if (isLiteral(stride, 0)) continue;
+    const times = (count: number): Operand => int(b, "mul", stride, literal("int", count));
+    if (loop.lanes > 1) lanes = range(loop.lanes).map(times);
+    if (loop.unrolledAt !== undefined) {
+      ahead = times(loop.unrolledAt);
+      continue;
+    }
     if (b.depthOf(left) < loop.body.depth) {
       register = b.emit(base.type === "pointer" ? "pointer.offset" : "int.add", base.type, register, left);
       left = ZERO;
     }
-    const times = (count: number): Operand => int(b, "mul", stride, literal("int", count));
     register = b.induction(loop.body, register, times(loop.lanes));
-    if (loop.lanes > 1) lanes = range(loop.lanes).map(times);
   }
-  return [register, lanes.map((lane) => int(b, "add", left, lane))];
+  return [register, lanes.map((lane) => int(b, "add", left, int(b, "add", ahead, lane)))];
 }
 
 export function valueOfLinear(b: Builder, linear: Linear): Value {

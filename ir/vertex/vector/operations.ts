@@ -86,7 +86,9 @@ function selectFloats(s: Selector, condition: Value, ...choices: Value[]): Value
     const cheap = toNarrow < 2 && (condition.half || condition.uniform);
     if (exact || cheap) half = [blend("half4")(s.quad(condition), s.quad(choices[0]), s.quad(choices[1]))];
   }
-  return { type: "f32", uniform, wide, half, exact };
+  // Halves that a mask of halves chooses between are widened once, afterwards.
+  const staysNarrow = exact && !uniform && s.count === 4 && condition.half;
+  return { type: "f32", uniform, wide: staysNarrow ? undefined : wide, half, exact };
 }
 
 function roundHalf(s: Selector, x: Value): Value {

@@ -94,8 +94,9 @@ class Vectoriser {
     const loops = stepsIn(wide ?? narrow).filter((step) => step.kind === "loop");
     const isFlat = loops.length === Math.min(2, counts.length);
     const iteration = issuesOf(costOfTrip(loops[loops.length - 1], unit)) / lanes;
-    const shortRow =
+    const worthSplitting =
       isFlat && !generator?.draws ? Math.floor(SPLIT_ROW_ISSUES / Math.max(iteration, 1 / lanes)) : 0;
+    const shortRow = vertex.byColumns ? unit.repeat.trips : worthSplitting;
     return { prologue, counts, grain: plan.grain, shortRow, lanes, aligned, wide, narrow, generator };
   }
 
@@ -103,19 +104,21 @@ class Vectoriser {
     const { b, vertex, unit } = this;
     const { parallel } = vertex;
     const last = parallel.length - 1;
-    const columns = (): void => {
+    const columns = (write: () => void): void => {
       const vectors = b.emit("int.shr", "int", bound("columns"), literal("int", Math.log2(lanes)));
       // A stretch is never longer. The mask only shows that to the C++ compiler.
       const trips = b.emit("int.bitAnd", "int", vectors, literal("int", unit.repeat.trips));
       const isRemainder = lanes < this.plan.lanes && this.plan.axis === "parallel" && last === 0;
-      this.loop(parallel[last].id, bound(last), trips, isRemainder ? "branch" : "repeat", lanes, () =>
-        this.iteration(),
-      );
+      this.loop(parallel[last].id, bound(last), trips, isRemainder ? "branch" : "repeat", lanes, write);
     };
+    const rows = (form: Loop["form"], write: () => void): void =>
+      this.loop(parallel[last - 1].id, bound(last - 1), bound("rows"), form, 1, write);
+    const iteration = (): void => this.iteration();
     return b.inside("everything", () => {
       for (const [depth, { id }] of parallel.entries()) this.locals.set(id, scalarInt(bound(depth)));
-      if (last === 0) columns();
-      else this.loop(parallel[last - 1].id, bound(last - 1), bound("rows"), "branch", 1, columns);
+      if (last === 0) columns(iteration);
+      else if (vertex.byColumns) columns(() => rows("chunked", iteration));
+      else rows("branch", () => columns(iteration));
     }).steps;
   }
 
@@ -169,6 +172,17 @@ class Vectoriser {
       this.s = s;
     });
     b.append({ kind: "loop", trips, form, inductions, body: steps });
+  }
+
+  /** As `loop`, from 0 up to `count`, with each trip written out. */
+  private unrolled(id: number, count: number, lanes: number, write: () => void): void {
+    const { b, s } = this;
+    this.s = new Selector(b, lanes);
+    for (let unrolledAt = 0; unrolledAt < count; unrolledAt += lanes) {
+      this.locals.set(id, { strides: new Map([[{ body: b.scope, lanes, unrolledAt }, ONE]]), rest: ZERO });
+      write();
+    }
+    this.s = s;
   }
 
   private nest([outer, ...inner]: readonly SourceLoop[], write: () => void): void {
@@ -254,49 +268,69 @@ class Vectoriser {
     };
     const wideLanes = new Selector(b, lanes);
     let partials: Mutable | undefined;
-    this.nest(loops.slice(0, -1), () => {
-      const length = s.op("max", this.value(count), 0);
-      const isAligned: Value = { type: "bool", uniform: true, wide: [this.aligned] };
-      const vectors = s.op("select", isAligned, s.op("shr", length, Math.log2(lanes)), 0);
-      const done = s.op("mul", vectors, lanes);
-      const [trips, first, rest] = [vectors, done, s.op("sub", length, done)].map(
-        (each) => s.scalars(each)[0],
+    const addVector = (): void => {
+      const next = term();
+      const spread = next.uniform
+        ? { ...next, uniform: false, wide: this.registers(next, true), half: undefined, exact: false }
+        : next;
+      if (next.type !== "f32") addToTotal(spread);
+      else partials = this.accumulateLanes(combiner, spread, scope, partials);
+    };
+    const isAligned: Value = { type: "bool", uniform: true, wide: [this.aligned] };
+    const outer = loops.slice(0, -1);
+    if (count.kind === "const" && count.value % lanes === 0 && outer.length) {
+      // Rows of one grain are written out, so that the loop round them is the one that repeats.
+      const [first, ...between] = outer;
+      const tripsIf = (...choices: (Value | number)[]): Operand =>
+        s.scalars(s.op("select", isAligned, ...choices))[0];
+      const rows = this.value(first.count);
+      this.loop(first.id, ZERO, tripsIf(rows, 0), "chunked", 1, () =>
+        this.nest(between, () => this.unrolled(id, count.value, lanes, addVector)),
       );
-      this.loop(id, ZERO, trips, "chunked", lanes, () => {
-        const next = term();
-        const spread = next.uniform
-          ? { ...next, uniform: false, wide: this.registers(next, true), half: undefined, exact: false }
-          : next;
-        if (next.type === "f32") partials = this.accumulateLanes(combiner, spread, scope);
-        else addToTotal(spread);
+      this.loop(first.id, ZERO, tripsIf(0, rows), "branch", 1, () =>
+        this.nest([...between, { id, count }], () => addToTotal(term())),
+      );
+    } else
+      this.nest(outer, () => {
+        const length = s.op("max", this.value(count), 0);
+        const vectors = s.op("select", isAligned, s.op("shr", length, Math.log2(lanes)), 0);
+        const done = s.op("mul", vectors, lanes);
+        const [trips, first, rest] = [vectors, done, s.op("sub", length, done)].map(
+          (each) => s.scalars(each)[0],
+        );
+        this.loop(id, ZERO, trips, "chunked", lanes, addVector);
+        this.loop(id, first, rest, "branch", 1, () => addToTotal(term()));
       });
-      this.loop(id, first, rest, "branch", 1, () => addToTotal(term()));
-    });
     if (partials) addToTotal({ type: "f32", uniform: false, wide: wideLanes.scalars(this.read(partials)) });
     return this.read(total);
   }
 
-  /** Folds a term into variables in `scope`, lane for lane. Those of halves start empty, and the others at `start`. */
-  private accumulate(combiner: Combiner, term: Value, scope: Scope, start: Value): Mutable {
+  /**
+   * Folds a term into variables in `scope`, lane for lane: those of `sofar`, or else new ones. Those of halves start
+   * empty, and the others at `start`.
+   */
+  private accumulate(combiner: Combiner, term: Value, scope: Scope, start: Value, sofar?: Mutable): Mutable {
     const { b, s } = this;
     const inHalves =
       s.count === 4 && term.exact && !term.uniform && (combiner === "min" || combiner === "max");
-    const total: Mutable = inHalves
-      ? {
-          like: { type: "f32", uniform: false, exact: true },
-          variables: [b.variable(literal("half4", Number.NaN), scope)],
-        }
-      : this.mutable(start, !term.uniform || !start.uniform, scope);
+    const total: Mutable =
+      sofar ??
+      (inHalves
+        ? {
+            like: { type: "f32", uniform: false, exact: true },
+            variables: [b.variable(literal("half4", Number.NaN), scope)],
+          }
+        : this.mutable(start, !term.uniform || !start.uniform, scope));
     this.assign(total, s.op(combiner, this.read(total), term));
     return total;
   }
 
   /** As `accumulate`, where the lanes will be folded together and so may be mixed. */
-  private accumulateLanes(combiner: Combiner, term: Value, scope: Scope): Mutable {
+  private accumulateLanes(combiner: Combiner, term: Value, scope: Scope, sofar?: Mutable): Mutable {
     const { b, s } = this;
     const neutral = constantValue("f32", NEUTRAL[combiner] ?? 0);
-    if (combiner !== "add" || !term.exact) return this.accumulate(combiner, term, scope, neutral);
-    const total = b.variable(literal("float2", -0), scope);
+    if (combiner !== "add" || !term.exact) return this.accumulate(combiner, term, scope, neutral, sofar);
+    const total = sofar?.variables[0] ?? b.variable(literal("float2", -0), scope);
     const pairs = b.emit("half4.sumPairs", "float2", s.quad(term));
     const value = b.emit("float2.add", "float2", b.emitInOrder("any.copy", "float2", total), pairs);
     b.append({ kind: "assign", to: total, value });
