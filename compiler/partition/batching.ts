@@ -24,6 +24,7 @@ import { prune } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { outputDType } from "../passes/output-sums.js";
 import { Writer } from "../passes/writer.js";
+import { scattersIntoZeros } from "./gradients.js";
 import { isTransfer, Roles } from "./roles.js";
 import { type Section, sectionsOf } from "./sections.js";
 
@@ -81,6 +82,10 @@ interface Part {
   readonly again: Set<Node>;
   readonly imports: Map<ValueId, Channel>;
   readonly exports: Map<ValueId, Channel[]>;
+}
+
+function isTotal({ op }: Node): boolean {
+  return op.kind === "machine" && op.action === "total";
 }
 
 function recomputed(node: Node): Node {
@@ -176,7 +181,8 @@ class Batching {
       : depth > 1
         ? `stash for tick ${to.tick}`
         : "register";
-    const key = `${kind} of ${nameOf(producer.origin)} (%${id})`;
+    const [shared = id] = this.roles.consumers[id].find(isTotal)?.outputs ?? [];
+    const key = `${kind} of ${nameOf(producer.origin)} (%${shared})`;
     const channels = from.exports.get(id) ?? [];
     if (!channels.some((other) => other.key === key)) from.exports.set(id, [...channels, { key, depth }]);
     return { key, depth };
@@ -264,6 +270,15 @@ class Batching {
       if (type.shape.includes(0)) return writer.full(type, 0);
       return depth > 1 ? writer.add({ kind: "machine", action: "pop", key, type }) : writer.read(key, type);
     };
+    const accumulators = new Map<string, { writer: Writer; sum: ValueId }>();
+    const accumulate = (writer: Writer, key: string, x: ValueId): void => {
+      const old = accumulators.get(key)?.sum ?? writer.read(key, into.types[x]);
+      const term = into.producer(x);
+      const sum = scattersIntoZeros(into, term)
+        ? writer.add(term.op, old, ...term.inputs.slice(1))
+        : writer.map("add", old, x);
+      accumulators.set(key, { writer, sum });
+    };
     for (const node of nodes) {
       for (const id of node.inputs) renamed[id] ??= imported(id);
       const inputs = node.inputs.map((id) => renamed[id]);
@@ -272,20 +287,22 @@ class Batching {
         continue;
       }
       const writer = new Writer(into, node);
-      const outputs = isOp(node, "accumulate")
-        ? inputs
-        : this.isHeld(node)
-          ? [writer.read(inputKey(node.op.name), body.types[node.outputs[0]])]
-          : into.copy(again.has(node) ? recomputed(node) : node, body, inputs);
+      const outputs =
+        isOp(node, "accumulate") || isTotal(node)
+          ? inputs
+          : this.isHeld(node)
+            ? [writer.read(inputKey(node.op.name), body.types[node.outputs[0]])]
+            : into.copy(again.has(node) ? recomputed(node) : node, body, inputs);
       for (const [i, id] of node.outputs.entries()) {
         const x = outputs[i];
         renamed[id] = x;
         for (const { key, depth } of body.types[id].shape.includes(0) ? [] : (exports.get(id) ?? []))
           if (depth > 1) writer.add({ kind: "machine", action: "push", key, depth }, x);
-          else
-            writer.write(key, this.sums(node) ? writer.map("add", writer.read(key, body.types[id]), x) : x);
+          else if (this.sums(node)) accumulate(writer, key, x);
+          else writer.write(key, x);
       }
     }
+    for (const [key, { writer, sum }] of accumulators) writer.write(key, sum);
   }
 
   private typeIn({ inputs }: Node): TensorType {

@@ -7,11 +7,13 @@ import { ipusOfOneRank, type ResolvedOptions } from "../../ir/program/options.js
 import type { TileGroup } from "../../ir/program/program.js";
 import { withNamedStages } from "../passes/named-stages.js";
 import { batched } from "./batching.js";
+import { bucketed } from "./buckets.js";
 import { stagedLike } from "./follow-stages.js";
-import { bucketed, reduceGradients } from "./gradients.js";
+import { reduceGradients } from "./gradients.js";
 import { distributed, hasStages, stagedByUser, withoutStages } from "./placement.js";
 import { shardOptimizerState } from "./shards.js";
 import { type SplitPricer, splitAutomatically } from "./split.js";
+import { summedEarly, updatedEarly } from "./update-order.js";
 
 /** The group of each IPU's compute tiles has the IPU's number. */
 export function computeGroups({ ipus, tiles, ioTiles }: ResolvedOptions): TileGroup[] {
@@ -54,9 +56,13 @@ export async function withStages(
 
 /** `body` has its stages, if it is to have any. */
 export function wholeRun(body: Body, graph: Graph, options: ResolvedOptions): Body {
+  // Traps name the first op to fail, so under them the update stays behind the backward pass.
+  const inTurn = !graph.training || options.floatingPointTraps;
   const reduced = reduceGradients(body, options);
+  const summed = inTurn && options.gradientAccumulation === 1 ? reduced : summedEarly(reduced);
   const sharded = options.shardOptimizerState
-    ? shardOptimizerState(reduced, graph, options.replicationFactor)
-    : reduced;
-  return batched(distributed(bucketed(sharded, options)), graph.training, options);
+    ? shardOptimizerState(summed, graph, options.replicationFactor)
+    : summed;
+  const merged = bucketed(sharded, options);
+  return batched(distributed(inTurn ? merged : updatedEarly(merged)), graph.training, options);
 }

@@ -16,7 +16,7 @@ import { refuse, scoped } from "../scope.js";
 import { currentFrame, describe, Value } from "../value.js";
 import { storedType, usedVariables, Variable } from "../variable.js";
 import { fromRoot, rootName, rootOf, roundingThreshold, toRoot } from "./half-moments.js";
-import { isSound, nextScale, overStep, pressureOf, total } from "./loss-scale.js";
+import { isSound, nextScale, overStep, pressureOf, termsOf, total } from "./loss-scale.js";
 import type { Optimizer, ParameterSelector } from "./optimizer.js";
 import type { Remember, Update } from "./rules.js";
 import { allSettings, groupsOf, settingKey } from "./settings.js";
@@ -174,8 +174,16 @@ class Step {
       const watched = new Map(products.map((node) => [frame.valueAt(node.outputs[0]), node]));
       for (const [value, { origin, hints }] of watched)
         scoped({ path: origin.path, hints }, () => this.watch(value));
-      for (const [i, gradient] of found.entries())
-        if (gradient && !watched.has(gradient)) atLayer(wanted[i], () => this.watch(gradient));
+      for (const [i, gradient] of found.entries()) {
+        const terms = gradient ? termsOf(gradient) : [];
+        atLayer(wanted[i], () => {
+          for (const term of terms) if (!watched.has(term)) this.watch(term);
+          if (terms.length > 1)
+            found[i] = scoped({ op: "accumulate", pass: "backward" }, () =>
+              total(terms.map((term) => convert(term, "f32"))),
+            );
+        });
+      }
     }
     return wanted.flatMap((each, i) => {
       const gradient = found[i];

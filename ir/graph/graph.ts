@@ -187,6 +187,8 @@ export type MachineAction =
   | { readonly action: "transfer" }
   /** Member i of each group takes row i of its own operand. */
   | { readonly action: "ownRow"; readonly groups: ReplicaGroups }
+  /** The sum of `accumulate` nodes, which therefore all add to one accumulator. */
+  | { readonly action: "total" }
   /** Empties a queue, or sets to zero a state that the graph does not declare. */
   | { readonly action: "clear"; readonly key: string }
   /** Each key is a queue with one `push` and one `pop`, which holds up to `depth` values. */

@@ -128,6 +128,8 @@ export class Machine {
         return [transfer(mapper, args[0])];
       case "ownRow":
         return this.collectives.map("ownRow", op.groups, args, types);
+      case "total":
+        throw new Error("batching should have replaced every total");
       case "clear":
         this.clearings.set(op.key, mapper.site);
         return [];

@@ -121,9 +121,9 @@ describe("streaming memory", () => {
         await report(graph, { tiles: 24 }),
         await report(graph, { tiles: 24, offChip: { [kind]: true } }),
       ];
-      const weights = 16 * WIDTH * WIDTH * 4;
-      expect(off.ipus[0].streamingBytes).toBeGreaterThan(weights / 2);
-      expect(on.memory.totalBytes - off.memory.totalBytes).toBeGreaterThan(weights / 2);
+      const bytes = 16 * (kind === "activations" ? BATCH : WIDTH) * WIDTH * 4;
+      expect(off.ipus[0].streamingBytes).toBeGreaterThan(bytes / 2);
+      expect(on.memory.totalBytes - off.memory.totalBytes).toBeGreaterThan(bytes / 2);
       expect(off.streamingCycles).toBeGreaterThan(0);
     },
   );
