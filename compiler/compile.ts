@@ -125,7 +125,7 @@ export async function partition(whole: Job): Promise<Partitioned> {
   const { graph, options } = rank;
   if (whole.options.tensorParallel > 1) await passes.step("tensor parallel", GRAPH, () => rank.body);
   const asRun = (main: Body): Body => {
-    const run = wholeRun(main, graph, options);
+    const run = wholeRun(main, rank);
     return traps.length > 0 ? joinTraps(run) : run;
   };
   const batch = async (staged: Body): Promise<Partitioned> => ({

@@ -85,9 +85,11 @@ class Simulator implements Device {
       await this.close();
       throw error;
     }
-    for (const port of entry === "read" ? program.ports : []) {
-      const array = port.direction === "out" && port.stripes && host.arrays.get(port.name);
-      if (array) host.arrays.set(port.name, slicesInterleaved(array, port));
+    // Several ports may each give a piece of one array.
+    const striped = program.ports.filter(({ direction, stripes }) => direction === "out" && stripes);
+    for (const [name, port] of new Map(striped.map((each) => [each.name, each]))) {
+      const array = entry === "read" && host.arrays.get(name);
+      if (array) host.arrays.set(name, slicesInterleaved(array, port));
     }
     return { arrays: host.arrays, branches: host.branches };
   }

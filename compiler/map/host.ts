@@ -1,12 +1,13 @@
 // A graph's inputs, outputs and states, and its calls to the host.
 import { array } from "../../ir/base/array.js";
-import { range, sameShape, type TensorType } from "../../ir/base/shape.js";
-import type { OpOf, State } from "../../ir/graph/graph.js";
+import { range, stridesOf, sum, type TensorType } from "../../ir/base/shape.js";
+import type { OpOf, State, StatePart } from "../../ir/graph/graph.js";
 import { groupsOfInput } from "../../ir/program/options.js";
 import type { Stream } from "../../ir/program/program.js";
 import type { Layout } from "../layout/layout.js";
 import { stridedView } from "../layout/view.js";
 import { transfersOf } from "../partition/batching.js";
+import { shardShape } from "../partition/shards.js";
 import { slotsOf } from "../partition/slots.js";
 import { outputDType } from "../passes/output-sums.js";
 import type { Mapper } from "./mapper.js";
@@ -71,34 +72,41 @@ export function mapOutput(mapper: Mapper, { name, mode }: OpOf<"output">, value:
   );
 }
 
-/** A `type` of another shape than the state's is the replica's shard: its own run of the elements. */
-export function mapState(mapper: Mapper, state: State, type: TensorType, assigned: boolean): Value {
+/** `type` is that of the `part`. */
+export function mapState(
+  mapper: Mapper,
+  state: State,
+  { shardedOver, start }: StatePart,
+  type: TensorType,
+  assigned: boolean,
+): Value {
   if (type.shape.includes(0)) return splat(type, 0);
-  const slots = sameShape(type.shape, state.type.shape)
-    ? slotsOf(mapper.options.replicationFactor, state.groups)
-    : ownSlots(mapper);
+  const { dtype, shape: whole } = state.type;
+  const shape = shardedOver ? shardShape(whole, shardedOver.size) : whole;
   const channel: Channel = {
     name: state.key,
     role: "state",
-    type: { dtype: state.type.dtype, shape: type.shape },
+    type: { dtype, shape },
     transfers: 1,
-    ...slots,
+    ...(shardedOver ? ownSlots(mapper) : slotsOf(mapper.options.replicationFactor, state.groups)),
   };
   if (!assigned && state.role !== "setting")
     return hostArray(mapper, channel, type.dtype, mapper.entries.load);
-  const recipe = { kind: "state", channel, setting: state.role === "setting", assigned } as const;
+  const strides = stridesOf(shape);
+  const view = stridedView(type, strides, sum(strides.map((stride, axis) => stride * (start?.[axis] ?? 0))));
+  const recipe = { kind: "state", channel, view, setting: state.role === "setting", assigned } as const;
   return { ...mutable(mapper, type, recipe), trained: state.role === "parameter" };
 }
 
 export function placeState(
   mapper: Mapper,
-  { channel, setting, assigned }: RecipeOf<"state">,
+  { channel, view, setting, assigned }: RecipeOf<"state">,
   type: TensorType,
   hint?: Layout,
 ): Placed {
   const { entries } = mapper;
   return placeMutable(mapper, type, hint, channel.name, (variable, layout) => {
-    const copy = copyInto(mapper, stridedView(type), layout);
+    const copy = copyInto(mapper, view, layout);
     mapper.at({ sequence: setting ? entries.configure : entries.load }, () =>
       stream(mapper, openPort(mapper, channel, "in", copy, variable)),
     );

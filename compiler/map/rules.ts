@@ -192,7 +192,7 @@ const PLACERS: { readonly [K in Recipe["kind"]]: Placer<K> } = {
   mutable: ({ mapper }, _, value, hint) => placeMutable(mapper, value, hint),
   state: ({ mapper }, recipe, value, hint) => placeState(mapper, recipe, value, hint),
   register: ({ machine }, { key }, value, hint) => machine.placeRegister(key, value, hint),
-  unevenShard: ({ machine }, { state }, value, hint) => machine.placeUnevenShard(state, value, hint),
+  gatheredShard: ({ machine }, recipe, value, hint) => machine.placeGatheredShard(recipe, value, hint),
 };
 
 export function followRecipe(services: Services, value: Value, hint?: Layout): Placed {

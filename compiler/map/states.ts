@@ -1,7 +1,8 @@
 // The value of each state, which all the bodies that read or assign it share.
 import type { TensorType } from "../../ir/base/shape.js";
-import type { Node, State } from "../../ir/graph/graph.js";
+import type { Node, State, StatePart } from "../../ir/graph/graph.js";
 import { type Layout, renameLayout } from "../layout/layout.js";
+import { hasOwnPort } from "../partition/slots.js";
 import type { UpdateTarget } from "../passes/chains.js";
 import { mapState } from "./host.js";
 import type { Mapper } from "./mapper.js";
@@ -13,6 +14,7 @@ export class States {
   private readonly declared: ReadonlyMap<string, State>;
   /** By key and IPU, how many nodes read a state. */
   private readonly readers = new Map<string, number>();
+  private readonly parts = new Map<string, StatePart>();
 
   constructor(
     private readonly mapper: Mapper,
@@ -21,6 +23,7 @@ export class States {
   ) {
     for (const { op, hints } of nodes) {
       if (op.kind !== "state") continue;
+      if (op.part) this.parts.set(op.key, op.part);
       const place = `${op.key} ${hints.ipu ?? 0}`;
       this.readers.set(place, (this.readers.get(place) ?? 0) + 1);
     }
@@ -49,11 +52,11 @@ export class States {
 
   private declare(key: string, type: TensorType): Value {
     const { mapper } = this;
-    const state = this.declared.get(key);
+    const part = this.parts.get(key) ?? { of: key };
+    const state = this.declared.get(part.of);
     if (!state) return mutable(mapper, type, { kind: "register", key });
-    const [rows, own] = [state.type.shape[0], type.shape[0]];
-    return rows === own || rows === own * mapper.options.replicationFactor
-      ? mapState(mapper, state, type, this.assigned.has(key))
-      : mutable(mapper, type, { kind: "unevenShard", state });
+    return part.shardedOver && !hasOwnPort(state, part, mapper.options)
+      ? mutable(mapper, type, { kind: "gatheredShard", state, groups: part.shardedOver })
+      : mapState(mapper, state, part, type, this.assigned.has(key));
   }
 }

@@ -3,7 +3,7 @@
 // and a product's last sum can join the ops after it. Values and recipes are plain data.
 import type { DType } from "../../ir/base/dtype.js";
 import { product, type Shape, type TensorType } from "../../ir/base/shape.js";
-import type { State } from "../../ir/graph/graph.js";
+import type { ReplicaGroups, State } from "../../ir/graph/graph.js";
 import type { OpId, VariableId } from "../../ir/program/program.js";
 import type { Term } from "../../ir/vertex/kinds/nest.js";
 import type { Layout } from "../layout/layout.js";
@@ -83,13 +83,15 @@ export type Recipe =
   | {
       readonly kind: "state";
       readonly channel: Channel;
+      /** Its elements in the channel's slice. */
+      readonly view: View;
       readonly setting: boolean;
       readonly assigned: boolean;
     }
   /** A state that the host never sees. */
   | { readonly kind: "register"; readonly key: string }
-  /** A replica's share of a state whose rows do not divide evenly. */
-  | { readonly kind: "unevenShard"; readonly state: State };
+  /** A replica's shard of a state that goes to and from the host whole. */
+  | { readonly kind: "gatheredShard"; readonly state: State; readonly groups: ReplicaGroups };
 
 export type RecipeOf<K extends Recipe["kind"]> = Extract<Recipe, { kind: K }>;
 

@@ -25,10 +25,6 @@ export function checkMachine({ body, states }: Graph, options: ResolvedOptions):
     throw badInput(
       `option "ipus" is ${ipus}, but must be a multiple of "tensorParallel", which is ${tensorParallel}: it counts all the IPUs of a replica`,
     );
-  if (tensorParallel > 1 && replicas > 1 && options.shardOptimizerState)
-    throw unsupported(
-      'option "shardOptimizerState" does not combine with "tensorParallel", which shards the state already; leave it out, or use offChip: { optimizerState: true }',
-    );
   const needed = ipus * replicas;
   if (needed > target.maxIpus) {
     const larger = TARGETS.filter(({ maxIpus }) => maxIpus >= needed).map(({ name }) => name);

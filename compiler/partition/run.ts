@@ -10,9 +10,11 @@ import { batched } from "./batching.js";
 import { bucketed } from "./buckets.js";
 import { stagedLike } from "./follow-stages.js";
 import { reduceGradients } from "./gradients.js";
+import { updatedInPieces } from "./pieces.js";
 import { distributed, hasStages, stagedByUser, withoutStages } from "./placement.js";
 import { shardOptimizerState } from "./shards.js";
 import { type SplitPricer, splitAutomatically } from "./split.js";
+import type { Rank } from "./tensor-parallel/tensor-parallel.js";
 import { summedEarly, updatedEarly } from "./update-order.js";
 
 /** The group of each IPU's compute tiles has the IPU's number. */
@@ -54,15 +56,16 @@ export async function withStages(
   return all(await splitAutomatically(first, graph, options, (staged) => map(all(staged))));
 }
 
-/** `body` has its stages, if it is to have any. */
-export function wholeRun(body: Body, graph: Graph, options: ResolvedOptions): Body {
+/** `body` has its stages, if it is to have any. `dataParallel` has the replicas that hold the same weights. */
+export function wholeRun(body: Body, { graph, options, dataParallel }: Rank): Body {
   // Traps name the first op to fail, so under them the update stays behind the backward pass.
   const inTurn = !graph.training || options.floatingPointTraps;
   const reduced = reduceGradients(body, options);
   const summed = inTurn && options.gradientAccumulation === 1 ? reduced : summedEarly(reduced);
-  const sharded = options.shardOptimizerState
-    ? shardOptimizerState(summed, graph, options.replicationFactor)
-    : summed;
-  const merged = bucketed(sharded, options);
+  const sharded = options.shardOptimizerState ? shardOptimizerState(summed, graph, dataParallel) : summed;
+  const merged = bucketed(
+    options.offChip.optimizerState ? updatedInPieces(sharded, graph, options) : sharded,
+    options,
+  );
   return batched(distributed(inTurn ? merged : updatedEarly(merged)), graph.training, options);
 }

@@ -1,6 +1,7 @@
 // Which slice of a host array each replica moves.
 import { range } from "../../ir/base/shape.js";
-import type { ReplicaGroups } from "../../ir/graph/graph.js";
+import type { ReplicaGroups, State, StatePart } from "../../ir/graph/graph.js";
+import type { ResolvedOptions } from "../../ir/program/options.js";
 import type { Port } from "../../ir/program/program.js";
 
 /** Replicas in one group share a slot. */
@@ -12,4 +13,11 @@ export function slotsOf(
     (replica) => Math.floor(replica / (size * stride)) * stride + (replica % stride),
   );
   return { slots: replicas / size, slotOf };
+}
+
+/** Whether a replica can move its part of a state alone. Shards must then be equal slices of the array, one for each replica. */
+export function hasOwnPort({ type }: State, { shardedOver }: StatePart, options: ResolvedOptions): boolean {
+  return (
+    !shardedOver || (shardedOver.size === options.replicationFactor && type.shape[0] % shardedOver.size === 0)
+  );
 }

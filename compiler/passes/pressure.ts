@@ -90,7 +90,8 @@ export function persistentBytesIn(
   for (const { nodes, types } of bodies)
     for (const { op, inputs, outputs, hints } of nodes) {
       const own = found[hints.ipu ?? 0];
-      if (op.kind === "state" && !offChip[roles.get(op.key) === "optimizer" ? "optimizerState" : "weights"])
+      const isOptimizers = op.kind === "state" && roles.get(op.part?.of ?? op.key) === "optimizer";
+      if (op.kind === "state" && !offChip[isOptimizers ? "optimizerState" : "weights"])
         own.set(op.key, sizeBytes(types[outputs[0]]));
       else if (op.kind === "constant" && !offChip.weights) own.set(op.value, sizeBytes(op.value));
       else if (op.kind === "machine" && op.action === "push" && !offChip.activations)

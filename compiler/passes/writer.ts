@@ -1,7 +1,7 @@
 import { array } from "../../ir/base/array.js";
 import type { DType } from "../../ir/base/dtype.js";
 import type { ScalarOp } from "../../ir/base/scalar-ops.js";
-import type { TensorType } from "../../ir/base/shape.js";
+import type { Shape, TensorType } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
 import type { Hints, Origin, ValueId } from "../../ir/graph/graph.js";
 
@@ -50,6 +50,10 @@ export class Writer {
       x,
       typeof y === "number" ? y : this.full(this.into.types[x], y.number),
     );
+  }
+
+  slice(x: ValueId, start: readonly number[], shape: Shape): ValueId {
+    return this.add({ kind: "slice", start, step: shape.map(() => 1), shape }, x);
   }
 
   cast(x: ValueId, to: DType): ValueId {

@@ -53,7 +53,7 @@ export type Op =
   | { readonly kind: "input"; readonly name: string }
   | { readonly kind: "output"; readonly name: string; readonly mode?: OutputMode }
   /** A state variable's value before this micro batch's assignments. One node for each key. */
-  | { readonly kind: "state"; readonly key: string }
+  | { readonly kind: "state"; readonly key: string; readonly part?: StatePart }
   /** Sets a state variable after every micro batch, or after each accumulated step. One for each key. */
   | { readonly kind: "assign"; readonly key: string; readonly every: "microBatch" | "step" }
   /**
@@ -182,9 +182,21 @@ export interface LoopSlices {
   readonly resultAxes: readonly number[];
 }
 
+/** Makes a state node stand for a part of one of the graph's states. Only the compiler sets it. */
+export interface StatePart {
+  /** The key of the whole. */
+  readonly of: string;
+  /** Member i of each group holds the ith run of the rows. */
+  readonly shardedOver?: ReplicaGroups;
+  /** Where a piece starts in the whole, or in the shard. */
+  readonly start?: readonly number[];
+}
+
 export type MachineAction =
   /** An identity that brings its operand to the node's IPU. */
   | { readonly action: "transfer" }
+  /** An identity that spreads its operand evenly over the tiles, where elementwise work on it then runs. */
+  | { readonly action: "spread" }
   /** Member i of each group takes row i of its own operand. */
   | { readonly action: "ownRow"; readonly groups: ReplicaGroups }
   /** The sum of `accumulate` nodes, which therefore all add to one accumulator. */

@@ -274,7 +274,7 @@ const RULES: { [K in Exclude<OpKind, SourceKind>]: Rule<K> } = {
     }),
   machine(op, [x]) {
     if (op.action === "ownRow") return one(x.dtype, x.shape.slice(1));
-    return op.action === "transfer" || op.action === "total" ? [x] : op.action === "pop" ? [op.type] : [];
+    return op.action === "pop" ? [op.type] : "key" in op ? [] : [x];
   },
   host: (op) => [...op.results],
   vertex(op, args, need) {

@@ -26,7 +26,7 @@ type Form = "json" | "array" | "body" | "function";
 const STORED_OPS: { readonly [K in OpKind]: Record<Exclude<keyof OpOf<K>, "kind">, Form> } = {
   input: { name: "json" },
   output: { name: "json", mode: "json" },
-  state: { key: "json" },
+  state: { key: "json", part: "json" },
   assign: { key: "json", every: "json" },
   accumulate: { reduction: "json", dtype: "json", groups: "json" },
   constant: { value: "array" },

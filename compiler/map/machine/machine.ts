@@ -1,17 +1,18 @@
 // Maps what the compiler adds to a graph to run it in parts: transfers, registers and queues.
 import type { TensorType } from "../../../ir/base/shape.js";
-import type { OpOf, State } from "../../../ir/graph/graph.js";
+import type { OpOf } from "../../../ir/graph/graph.js";
 import type { VariableId } from "../../../ir/program/program.js";
 import { type Layout, stacked } from "../../layout/layout.js";
-import { cornerOf, reshapeView, type View, viewOf } from "../../layout/view.js";
+import { cornerOf, reshapeView, sourceExtents, type View, viewOf } from "../../layout/view.js";
 import type { Site } from "../../mapped/builder.js";
 import { slotsOf } from "../../partition/slots.js";
 import { transfer } from "../links.js";
 import type { Mapper } from "../mapper.js";
 import { placeMutable } from "../mutable.js";
 import { copyIntoView, openPort, stream } from "../ports.js";
-import { holdWhole } from "../relayout.js";
-import { type Placed, placedValue, type Value, wholeVariable } from "../value.js";
+import { addRelayout, holdWhole } from "../relayout.js";
+import { spreadLayout } from "../spread.js";
+import { type Placed, placedValue, type RecipeOf, type Value, wholeVariable } from "../value.js";
 import { Collectives } from "./collectives.js";
 import { Cursor, pitchOf } from "./cursor.js";
 
@@ -79,19 +80,18 @@ export class Machine {
     return placeMutable(this.mapper, type, hint, key, (variable) => this.clear(key, [variable]));
   }
 
-  /** The replica's shard of a state whose rows do not divide evenly. Each replica takes the whole from the host, and gives it back. */
-  placeUnevenShard(state: State, type: TensorType, hint?: Layout): Placed {
+  /** A shard that is no slice of the host's array. Each replica takes the whole from the host, and gives it back. */
+  placeGatheredShard({ state, groups }: RecipeOf<"gatheredShard">, type: TensorType, hint?: Layout): Placed {
     const { mapper } = this;
-    const size = mapper.options.replicationFactor;
+    const { size } = groups;
     const channel = {
       name: state.key,
       role: "state",
       type: state.type,
       transfers: 1,
-      ...slotsOf(size),
+      ...slotsOf(mapper.options.replicationFactor),
     } as const;
     return placeMutable(mapper, type, hint, state.key, (variable, layout) => {
-      const all = { size, stride: 1 };
       const stack = mapper.twin(variable, type.dtype, size * layout.blockSize);
       const padded = reshapeView(
         viewOf(stack, type.dtype, stacked(layout, size)),
@@ -103,7 +103,7 @@ export class Machine {
       mapper.fence();
       mapper.at({ sequence: mapper.entries.load }, () => {
         stream(mapper, openPort(mapper, channel, "in", copy, stack));
-        mapper.copyBlocks(this.collectives.run("ownRow", all, stack), variable);
+        mapper.copyBlocks(this.collectives.run("ownRow", groups, stack), variable);
       });
       mapper.at({ sequence: mapper.entries.read }, () =>
         stream(
@@ -113,7 +113,7 @@ export class Machine {
             { ...channel, slotOf },
             "out",
             copy,
-            this.collectives.run("allGather", all, variable),
+            this.collectives.run("allGather", groups, variable),
           ),
         ),
       );
@@ -126,6 +126,11 @@ export class Machine {
     switch (op.action) {
       case "transfer":
         return [transfer(mapper, args[0])];
+      case "spread": {
+        const { view } = mapper.place(args[0]);
+        const layout = spreadLayout(mapper, view, { order: view.order, near: sourceExtents(view) });
+        return [placedValue(addRelayout(mapper, view, layout), { pinned: true })];
+      }
       case "ownRow":
         return this.collectives.map("ownRow", op.groups, args, types);
       case "total":

@@ -3,7 +3,7 @@
 // replicas. Afterwards the ports are put right, so that the host sees whole tensors and the user's replicas.
 import { product, range } from "../../../ir/base/shape.js";
 import { perEntry } from "../../../ir/graph/entry-points.js";
-import type { Body, Graph, State } from "../../../ir/graph/graph.js";
+import type { Body, Graph, ReplicaGroups, State } from "../../../ir/graph/graph.js";
 import { groupsOfInput, ipusOfOneRank, type ResolvedOptions } from "../../../ir/program/options.js";
 import type { Port, Program } from "../../../ir/program/program.js";
 import { targetNamed } from "../../../ir/program/target.js";
@@ -41,13 +41,16 @@ export interface Rank {
   readonly body: Body;
   readonly graph: Graph;
   readonly options: ResolvedOptions;
+  /** The replicas that hold the same weights: the same rank of each of the user's. */
+  readonly dataParallel: ReplicaGroups;
   /** The rank's program as the user's: with whole tensors at its ports. */
   wholeProgram(program: Program): Program;
 }
 
 export function rankOf(micro: Body, graph: Graph, options: ResolvedOptions): Rank {
   const { tensorParallel: count, replicationFactor: replicas, tiles } = options;
-  if (count === 1) return { body: micro, graph, options, wholeProgram: (program) => program };
+  const dataParallel = { size: replicas, stride: count };
+  if (count === 1) return { body: micro, graph, options, dataParallel, wholeProgram: (program) => program };
   const weights = graph.states.filter(({ role }) => role === "parameter");
   const context: Context = {
     count,
@@ -79,8 +82,8 @@ export function rankOf(micro: Body, graph: Graph, options: ResolvedOptions): Ran
       tensorParallel: 1,
       ipus: ipusOfOneRank(options),
       replicationFactor: replicas * count,
-      shardOptimizerState: false,
     },
+    dataParallel,
     wholeProgram: (program) => ({
       ...program,
       graph,
