@@ -124,6 +124,10 @@ export const COMPILE_FIELDS: Fields<CompileOptions> = {
     optimizerState: aBoolean,
   } satisfies Fields<OffChip>),
   ioTiles: aWholeNumber(0),
+  overlap: (value, path) =>
+    (Array.isArray(value)
+      ? aListOf(satisfying("the name of an input or output", (name) => typeof name === "string"))
+      : satisfying('"all", or a list of names of inputs and outputs', (all) => all === "all"))(value, path),
 };
 
 export const ENGINE_FIELDS: Fields<EngineOptions> = {
@@ -177,6 +181,13 @@ export function checkCombination(graph: Graph, given: CompileOptions): void {
   const unknown = options.sharedInputs.find((name) => !inputs.includes(name));
   if (unknown !== undefined)
     throw badInput(`option "sharedInputs": the model has no input "${unknown}"; ${suggest(unknown, inputs)}`);
+  const names = [...inputs, ...Object.keys(graph.outputs)];
+  for (const name of options.overlap === "all" ? [] : options.overlap) {
+    if (!names.includes(name))
+      throw badInput(`option "overlap": the model has no input or output "${name}"; ${suggest(name, names)}`);
+    if (!ioTiles)
+      throw badInput(`option "overlap" needs tiles to move "${name}"; set "ioTiles", to 32 for example`);
+  }
   for (const [name, place] of Object.entries(options.stages)) {
     const ipu = typeof place === "number" ? place : place.ipu;
     if (ipu >= ipusOfOneRank(options) && options.execution !== "phased")

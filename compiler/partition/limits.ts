@@ -18,7 +18,7 @@ function checkGroups({ size, stride }: ReplicaGroups, replicas: number, what: st
 }
 
 export function checkMachine({ body, states }: Graph, options: ResolvedOptions): void {
-  const { ipus, replicationFactor: replicas, offChip, execution, ioTiles } = options;
+  const { ipus, replicationFactor: replicas, offChip, execution } = options;
   const target = targetNamed(options.target);
   const { tensorParallel } = options;
   if (ipus % tensorParallel !== 0)
@@ -36,10 +36,6 @@ export function checkMachine({ body, states }: Graph, options: ResolvedOptions):
   if (target.streamingBytes === 0 && Object.values(offChip).some(Boolean))
     throw unsupported(
       `${execution === "phased" ? "phased execution" : 'option "offChip"'} needs streaming memory, which target ${target.name} lacks; use more "ipus" instead, or target gc200`,
-    );
-  if (ioTiles > 0 && ipus > tensorParallel && execution === "pipelined")
-    throw unsupported(
-      'option "ioTiles" works with sharded and phased execution; leave it out for a pipeline',
     );
   for (const { key, groups } of states)
     if (groups && groups.size * groups.count !== replicas)

@@ -1,7 +1,10 @@
-// Sends a loop's inputs and outputs by way of tiles that do nothing else. While the other tiles work on
-// one trip, these send the outputs of the trip before and fetch the inputs of the next:
+// Sends inputs and outputs by way of tiles that do nothing else. A section is a function that runs once for each
+// micro batch: a stage of a pipeline, a phase, or the body of a loop. While the other tiles work through its call
+// for one micro batch, these send the outputs of the one before and fetch the inputs of the next:
 //
-//   fetch; hand in; repeat n − 1 { fetch; work; hand out; hand in; send }; work; hand out; send
+//   in x; work; out y      becomes      hand in x[i]; send y[i − 1]; fetch x[i + 1]; work; hand out y[i]
+//
+// The first and the last call differ from the rest, so a loop around them has its first and last trip written out.
 import { bytesOf } from "../../ir/base/dtype.js";
 import { range } from "../../ir/base/shape.js";
 import type { Schedule, Sequence, Step, TileGroup, Variable } from "../../ir/program/program.js";
@@ -9,11 +12,56 @@ import { type Accesses, allSteps, deepAccesses, mapChildren } from "../../ir/pro
 
 type StreamStep = Extract<Step, { kind: "stream" }>;
 
+/** Each list is one call, or empty, so that all the places that need it share its code. */
+interface Section {
+  readonly fetch: Sequence;
+  readonly handIn: Sequence;
+  readonly send: Sequence;
+  readonly calls: number;
+  done: number;
+}
+
+/** By function: at how many places it is called, and how often. */
+type Calls = Map<number, { places: number; calls: number }>;
+
+/** Those of a sequence and its counted loops. */
+function callsIn(steps: Sequence, times = 1, found: Calls = new Map()): Calls {
+  for (const step of steps)
+    if (step.kind === "repeat") callsIn(step.body, times * step.count, found);
+    else if (step.kind === "call") {
+      const { places = 0, calls = 0 } = found.get(step.callee) ?? {};
+      found.set(step.callee, { places: places + 1, calls: calls + times });
+    }
+  return found;
+}
+
+/** `steps` run `times` in a row. */
+function overlapped(steps: Sequence, sections: ReadonlyMap<number, Section>, times = 1): Step[] {
+  return steps.flatMap((step) => {
+    if (step.kind === "repeat" && [...callsIn(step.body).keys()].some((callee) => sections.has(callee))) {
+      const trips = (count: number): Step[] => overlapped(step.body, sections, count);
+      const between = step.count - 2;
+      return [
+        ...trips(1),
+        ...(between ? [{ ...step, count: between, body: trips(between) }] : []),
+        ...trips(1),
+      ];
+    }
+    const section = step.kind === "call" && sections.get(step.callee);
+    if (!section) return [step];
+    const { fetch, handIn, send, calls, done } = section;
+    section.done += times;
+    const start = done ? [...handIn, ...send] : [...fetch, ...handIn];
+    return section.done < calls ? [...start, ...fetch, step] : [...start, step, ...send];
+  });
+}
+
 class Overlapping {
   readonly groups: TileGroup[];
   readonly variables: Variable[];
   readonly functions: Sequence[];
-  private readonly calls: number[];
+  /** For each function, the places that call it. */
+  private readonly places: number[];
   /** The next IO tile of each IPU. */
   private readonly turns: number[];
 
@@ -31,39 +79,56 @@ class Overlapping {
     this.variables = [...program.variables];
     this.functions = [...functions];
     this.turns = groups.map(() => 0);
-    this.calls = functions.map(() => 0);
-    for (const step of allSteps(program)) if (step.kind === "call") this.calls[step.callee]++;
+    this.places = functions.map(() => 0);
+    for (const step of allSteps(program)) if (step.kind === "call") this.places[step.callee]++;
   }
 
-  rewrite(steps: Sequence): Step[] {
-    return steps.flatMap((step) => {
-      if (step.kind !== "repeat" || step.count < 2) return [step];
-      const body = this.inlined(step.body);
-      const streams = body.filter((each, at): each is StreamStep => this.mayMove(each, at, body));
-      return streams.length
-        ? this.overlapped(step.count, body, streams)
-        : [mapChildren<Step>({ ...step, body }, (inner) => this.rewrite(inner))];
+  /** A section overlaps over the innermost sequence that has all its calls, and more than one. */
+  rewrite(given: Sequence): Step[] {
+    const steps = given.map((outer) => {
+      const step = mapChildren(outer, (inner) => this.rewrite(inner));
+      return step.kind === "repeat" && step.count > 1 ? { ...step, body: this.asCalls(step.body) } : step;
     });
+    const sections = new Map<number, Section>();
+    for (const [callee, { places, calls }] of callsIn(steps))
+      if (calls > 1 && places === this.places[callee] && this.streamsIn(this.functions[callee]).length)
+        sections.set(callee, this.section(callee, calls));
+    return overlapped(steps, sections);
   }
 
-  /** Phases are functions that are called from one place. */
-  private inlined(steps: Sequence): Step[] {
-    return steps.flatMap((step) =>
-      step.kind === "call" && this.calls[step.callee] === 1
-        ? this.functions.splice(step.callee, 1, [])[0]
-        : [step],
-    );
+  /** The body of a loop with streams as calls alone, so that writing a trip out repeats no code. */
+  private asCalls(body: Sequence): Sequence {
+    const isSection = (step: Step): boolean =>
+      step.kind === "call" && this.streamsIn(this.functions[step.callee]).length > 0;
+    if (!body.some(isSection) && !this.streamsIn(body).length) return body;
+    const [calls, rest]: Step[][] = [[], []];
+    for (const step of body)
+      if (isSection(step)) calls.push(...this.callOf(rest.splice(0)), step);
+      else rest.push(step);
+    return [...calls, ...this.callOf(rest)];
   }
 
-  /** An input moves to the start of its trip and an output to the end, if no step in between would notice. */
+  private callOf(steps: Sequence): Step[] {
+    if (!steps.length) return [];
+    this.places.push(1);
+    return [{ kind: "call", callee: this.functions.push(steps) - 1 }];
+  }
+
+  private streamsIn(body: Sequence): StreamStep[] {
+    return body.filter((step, at): step is StreamStep => this.mayMove(step, at, body));
+  }
+
+  /** An input moves to the start of its section and an output to the end, if no step in between would notice. */
   private mayMove(step: Step, at: number, body: Sequence): boolean {
-    if (step.kind !== "stream") return false;
-    const { ports } = this.program;
+    if (step.kind !== "stream" || this.groups[step.group].role === "io") return false;
+    const { ports, options } = this.program;
+    const { name, direction } = ports[step.port];
+    if (options.overlap !== "all" && !options.overlap.includes(name)) return false;
     const { blockSize, dtype, role } = this.variables[step.variable];
     if ((blockSize * bytesOf(dtype)) % 4 !== 0) return false;
     const accesses = (steps: Sequence): Accesses[] =>
       steps.map((each) => deepAccesses(each, { ports, functions: this.functions }));
-    if (ports[step.port].direction === "out")
+    if (direction === "out")
       return !accesses(body.slice(at + 1)).some(({ writes }) => writes.includes(step.variable));
     return (
       role === "temporary" &&
@@ -71,17 +136,16 @@ class Overlapping {
     );
   }
 
-  private overlapped(count: number, body: Sequence, streams: readonly StreamStep[]): Step[] {
+  /** Takes the streams out of a function, which then ends by handing out its outputs. */
+  private section(callee: number, calls: number): Section {
+    const body = this.functions[callee];
+    const streams = this.streamsIn(body);
     const moves = streams.map((step) => this.byWayOfIoTiles(step));
     const [ins, outs] = [true, false].map((inward) => moves.filter((move) => move.inward === inward));
-    const [fetch, send] = [ins, outs].map((list) => list.map(({ stream }) => stream));
-    const [handIn, handOut] = [ins, outs].map((list) => list.map(({ exchange }) => exchange));
-    const work: Step = {
-      kind: "call",
-      callee: this.functions.push(body.filter((step) => !streams.includes(step as StreamStep))) - 1,
-    };
-    const trip = [...fetch, work, ...handOut, ...handIn, ...send];
-    return [...fetch, ...handIn, { kind: "repeat", count: count - 1, body: trip }, work, ...handOut, ...send];
+    const work = body.filter((step) => !streams.includes(step as StreamStep));
+    this.functions[callee] = [...work, ...outs.map(({ exchange }) => exchange)];
+    const [fetch, send] = [ins, outs].map((list) => this.callOf(list.map(({ stream }) => stream)));
+    return { fetch, send, handIn: this.callOf(ins.map(({ exchange }) => exchange)), calls, done: 0 };
   }
 
   /** The buffer has the variable's blocks, many to a tile, so the port stays as it is. */

@@ -67,6 +67,8 @@ export interface CompileOptions {
   readonly offChip?: OffChip;
   /** Tiles of each IPU set aside to move inputs and outputs while the others compute. */
   readonly ioTiles?: number;
+  /** The inputs and outputs that go by way of the IO tiles, which must have room for them. */
+  readonly overlap?: "all" | readonly string[];
 }
 
 export type ResolvedOptions = Required<CompileOptions>;
@@ -104,6 +106,7 @@ export function resolveOptions(graph: Graph, options: CompileOptions): ResolvedO
     shardOptimizerState: false,
     offChip: options.execution === "phased" ? { weights: true, activations: true, optimizerState: true } : {},
     ioTiles: 0,
+    overlap: "all",
     ...Object.fromEntries(given),
   };
 }

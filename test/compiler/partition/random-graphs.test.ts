@@ -43,7 +43,8 @@ test.each([...range(Number(process.env.RANDOM_GRAPHS ?? 10), 1), 36, 81])("seed 
   const expected = [];
   for (const _ of range(ITERATIONS)) expected.push(await reference.run(inputs));
   const way = WAYS[seed % 5];
-  const options = { tiles: 6, deviceIterations: ITERATIONS, ...(way ?? { ipus: 3 }) };
+  const ioTiles = way?.execution && seed > 5 ? 2 : 0;
+  const options = { tiles: 6, ioTiles, deviceIterations: ITERATIONS, ...(way ?? { ipus: 3 }) };
   const program = await compileGraph(way ? graph : scattered(graph, 3), options);
   verify(program);
   expect(program.allocation.fits).toBe(true);

@@ -105,6 +105,18 @@ test("IO tiles hide the transfers of a model that waits for the host", async () 
   );
 });
 
+test("IO tiles hide a pipeline's transfers, of all its inputs and outputs or of chosen ones", async () => {
+  const graph = inference(new Stack(2, 2));
+  const options = { ipus: 2, execution: "pipelined", deviceIterations: 100 };
+  const waits = async (more) => (await report(graph, { ...options, ...more })).cycles;
+  const io = { tiles: TILES + 2, ioTiles: 2 };
+  const [plain, some, all] = [await waits({}), await waits({ ...io, overlap: ["x"] }), await waits(io)];
+  expect(plain.hostIo).toBeGreaterThan(plain.total / 10);
+  expect(some.hostIo).toBeGreaterThan(plain.hostIo / 4);
+  expect(all.hostIo).toBeLessThan(plain.hostIo / 20);
+  expect(all.total).toBeLessThan(plain.total - plain.hostIo / 2);
+});
+
 test("replicas of a machine share its connection to the host", async () => {
   const graph = trace({ x: f32(512, 512) }, ({ x }) => ({ y: x.relu() }));
   const hostIo = async (target) =>
@@ -169,7 +181,9 @@ describe("refusals", () => {
     [{ target: "c600", offChip: { weights: true } }, /needs streaming memory, which target c600 lacks/],
     [{ target: "gc2", execution: "phased" }, /phased execution needs streaming memory/],
     [{ ipus: 2 }, /stage 2 is on IPU 2, but option "ipus" is 2/],
-    [{ ipus: 4, execution: "pipelined", ioTiles: 2 }, /"ioTiles" works with sharded and phased/],
+    [{ ipus: 4, ioTiles: 2, overlap: ["z"] }, /"overlap": the model has no input or output "z"/],
+    [{ ipus: 4, overlap: ["x"] }, /"overlap" needs tiles to move "x"; set "ioTiles"/],
+    [{ ipus: 4, overlap: "x" }, /"overlap" must be "all", or a list of names/],
   ])("%o", (options, message) =>
     expect(compile(graph, { tiles: TILES, ...options })).rejects.toThrow(message),
   );

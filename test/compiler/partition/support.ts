@@ -111,4 +111,5 @@ export const ARRANGEMENTS = {
   "an automatic split": { ipus: 2 },
   "an automatic pipeline": { ipus: 4, ...pipelined },
   "IO tiles": { ioTiles: 2, gradientAccumulation: 4 },
+  "IO tiles in a pipeline": { stages: TWO, ipus: 2, ...pipelined, ioTiles: 2 },
 };

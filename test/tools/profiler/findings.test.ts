@@ -40,13 +40,13 @@ describe("findings", () => {
     expect(variables[findings[0].variable].blockBytes).toBe(512 * 512 * 4);
   });
 
-  test("offer IO tiles, but not to a pipeline, which refuses them", async () => {
+  test("offer IO tiles, to a pipeline too", async () => {
     const adviceFor = async (execution) => {
       const { findings } = await of(twoStages(), { tiles: 16, ipus: 2, deviceIterations: 2, execution });
       return findings.find(({ kind }) => kind === "host-io").advice;
     };
     expect(await adviceFor("sharded")).toContain("ioTiles");
-    expect(await adviceFor("pipelined")).not.toContain("ioTiles");
+    expect(await adviceFor("pipelined")).toContain("ioTiles");
   });
 
   test("notice IPUs that take turns", async () => {

@@ -16,8 +16,8 @@ import {
 const ENOUGH_TRIPS = 16;
 
 function ioTilesTrial({ options, memory, steps, sequential }: Facts): Trial[] {
-  const { ioTiles, ipus, execution, tiles, deviceIterations, gradientAccumulation } = options;
-  if (sequential || ioTiles || (ipus > 1 && execution === "pipelined")) return [];
+  const { ioTiles, tiles, deviceIterations, gradientAccumulation } = options;
+  if (sequential || ioTiles) return [];
   // They hold one micro batch of inputs and outputs, twice over while it is passed on.
   const bytes = sum(steps.map(({ kind, bytesMoved }) => (kind === "stream" ? bytesMoved : 0)));
   const needed = 2 * Math.ceil(Math.max(tiles / 92, (2 * bytes) / memory.tileCapacityBytes));
