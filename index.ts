@@ -1,6 +1,7 @@
 // Everything exported here is kept for good, so the list is short on purpose.
 
 export type { Report } from "./compiler/cost/report.js";
+export type { MachinePlan, PlanChoice } from "./compiler/plan/plan.js";
 export * as addons from "./dsl/addons/index.js";
 export { assert } from "./dsl/assert.js";
 export { grad } from "./dsl/autodiff/grad.js";
@@ -106,7 +107,8 @@ export { type LanguageModelOptions, languageModel } from "./runtime/language/mod
 export type { ModelOptions } from "./runtime/models.js";
 export { inferenceModel, trainingModel } from "./runtime/models.js";
 export type { CacheOptions, EngineOptions } from "./runtime/options.js";
-export { readOptions } from "./runtime/options-file.js";
+export { type OptionsFile, readOptions, readOptionsFile } from "./runtime/options-file.js";
+export { type MachinePlanOptions, type PlanModel, plan } from "./runtime/plan.js";
 export type { Program } from "./runtime/program.js";
 export { estimate, profile } from "./runtime/report.js";
 export { ipuHardwareIsAvailable, simulate } from "./runtime/simulate.js";

@@ -29,6 +29,8 @@ import type { Limits } from "./mapped/limits.js";
 import { Memo } from "./mapped/memo.js";
 import { checkMachine, checkStreamingMemory } from "./partition/limits.js";
 import { computeGroups, wholeRun, withStages, withStagesThatCount } from "./partition/run.js";
+import type { BlockMapper, MappedBlock } from "./partition/split/measure.js";
+import type { Split } from "./partition/split/split.js";
 import { type Rank, rankOf } from "./partition/tensor-parallel/tensor-parallel.js";
 import { GRAPH, MAPPED, type PassDump, PassRunner, PROGRAM, STEPS, UNITS } from "./pass-runner.js";
 import { findRepeats, fuseGraph, leastBytesOf } from "./passes/analyse.js";
@@ -57,6 +59,9 @@ import { withIoTiles } from "./schedule/io-tiles.js";
 import { joinSteps } from "./schedule/join.js";
 import { withMergedStreams } from "./schedule/merge-streams.js";
 
+/** The share of a tile that a block which is mapped alone may fill, beside its own weights. */
+const BLOCK_ROOM = 0.5;
+
 /** One compile. */
 export interface Job {
   readonly graph: Graph;
@@ -76,6 +81,8 @@ export interface Partitioned {
   readonly job: Job;
   readonly rank: Rank;
   readonly run: Body;
+  /** After an automatic split under which tiles overflowed by these bytes: another that may fit. */
+  recut?(overflows: readonly number[]): Promise<Partitioned | undefined>;
 }
 
 export interface Decided extends Attempt {
@@ -128,13 +135,38 @@ export async function partition(whole: Job): Promise<Partitioned> {
     const run = wholeRun(main, rank);
     return traps.length > 0 ? joinTraps(run) : run;
   };
-  const batch = async (staged: Body): Promise<Partitioned> => ({
-    job: { ...whole, graph, options },
+  const job = { ...whole, graph, options };
+  const batch = async ({ body, recut }: Split): Promise<Partitioned> => ({
+    job,
     rank,
-    run: await passes.step("partition", GRAPH, () => perEntry(graph, staged, asRun)),
+    run: await passes.step("partition", GRAPH, () => perEntry(graph, body, asRun)),
+    async recut(overflows) {
+      const split = recut?.(overflows);
+      return split && batch(split);
+    },
   });
-  const quick = { ...looseLimits(options, false), tight: true };
-  return batch(await withStages(rank.body, graph, options, async (cut) => map(await batch(cut), quick)));
+  const mapAlone: BlockMapper = (block, own) => {
+    const alone = { ...rank, body: block.body, graph: block, options: own };
+    const quiet = {
+      ...job,
+      graph: block,
+      options: own,
+      passes: new PassRunner(passes.pace),
+      budget: undefined,
+    };
+    return mapBlock({ job: quiet, rank: alone, run: wholeRun(block.body, alone) });
+  };
+  return batch(await withStages(rank.body, graph, options, mapAlone));
+}
+
+/** Maps one block of a larger graph, with the room that it could expect beside the others. */
+export async function mapBlock(block: Partitioned): Promise<MappedBlock> {
+  const { graph, options } = block.job;
+  const ownBytes = fuseGraph(block.run, graph, options).persistentBytes[0] / options.tiles;
+  const room = [ownBytes + BLOCK_ROOM * targetNamed(options.target).tileBytes];
+  const limits = { ...looseLimits(options, false), variableBytes: room, tensorBytes: room };
+  const { mapped, needs, evenBytes } = await map(block, limits);
+  return { body: block.rank.body, mapped, needs: needs[0], liveBytes: evenBytes[0] - ownBytes };
 }
 
 /** Makes every decision, under one set of limits. */
@@ -169,14 +201,29 @@ export async function decide(
   job: Job,
   allocate: (decided: Decided) => Promise<Allocation | undefined>,
 ): Promise<Decided> {
-  const partitioned = await partition(job);
-  const { options } = partitioned.job;
-  return searchLimits(
-    looseLimits(options, !job.budget),
-    targetNamed(options.target),
-    (limits) => map(partitioned, limits),
-    allocate,
-  );
+  const target = targetNamed(job.options.target);
+  let nearest: { decided: Decided; overflow: number } | undefined;
+  for (let next: Partitioned | undefined = await partition(job); next; ) {
+    const partitioned: Partitioned = next;
+    const loose = looseLimits(partitioned.job.options, !job.budget);
+    let fits = false;
+    const decided = await searchLimits(
+      loose,
+      target,
+      (limits) => map(partitioned, limits),
+      async (attempt) => {
+        const allocation = await allocate(attempt);
+        fits = allocation?.fits ?? true;
+        return allocation;
+      },
+    );
+    if (fits) return decided;
+    const overflows = overflowsOf(decided.needs, target, loose.gapBytes);
+    const overflow = Math.max(...overflows);
+    if (!nearest || overflow < nearest.overflow) nearest = { decided, overflow };
+    next = await partitioned.recut?.(overflows);
+  }
+  return nearest?.decided as Decided;
 }
 
 export async function emitProgram(

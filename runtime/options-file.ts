@@ -1,9 +1,9 @@
 import type { Node, ParseError } from "jsonc-parser";
 import { encodingOf } from "../formats/encoding.js";
-import { openFile, type Path } from "../formats/files.js";
+import { openFile, type Path, writeFileAtomically } from "../formats/files.js";
 import { wrongFormat } from "../formats/recognise.js";
 import { badFile } from "../formats/source.js";
-import { satisfying, showValue } from "../ir/base/checks.js";
+import { aMapOf, aWholeNumber, satisfying, showValue } from "../ir/base/checks.js";
 import { badInput, TilewrightError } from "../ir/base/errors.js";
 import type { CompileOptions } from "../ir/program/options.js";
 import { COMPILE_FIELDS, checkOptions } from "./options.js";
@@ -14,7 +14,14 @@ const MAX_DEPTH = 32;
 
 const FILE_FIELDS = {
   version: satisfying(`${VERSION}, the version that this tilewright reads`, (value) => value === VERSION),
+  dims: aMapOf(aWholeNumber(0)),
 };
+
+export interface OptionsFile {
+  readonly options: CompileOptions;
+  /** The model's sizes that the options were chosen for. */
+  readonly dims: Readonly<Record<string, number>>;
+}
 
 function place(text: string, offset: number): string {
   const lines = text.slice(0, offset).split(/\r\n|\r|\n/);
@@ -33,8 +40,18 @@ function firstRepeatedKey(node: Node): Node | undefined {
   return undefined;
 }
 
-/** Reads compile options from JSON, which may have comments and trailing commas. */
+/** Reads compile options from JSON, which may have comments and trailing commas. Its `dims` are left out. */
 export async function readOptions(path: Path): Promise<CompileOptions> {
+  return (await readOptionsFile(path)).options;
+}
+
+export async function writeOptions(path: string, { options, dims }: OptionsFile): Promise<void> {
+  const file = { version: VERSION, ...options, ...(Object.keys(dims).length > 0 && { dims }) };
+  await writeFileAtomically(path, `${JSON.stringify(file, undefined, 2)}\n`);
+}
+
+/** Reads the compile options of a file, and the sizes that `plan` chose with them. */
+export async function readOptionsFile(path: Path): Promise<OptionsFile> {
   const { getNodeValue, parseTree, printParseErrorCode, visit } = await import("jsonc-parser");
   const source = await openFile(path);
   const refuse = (reason: string): Promise<Error> => wrongFormat(source, "JSON text", reason);
@@ -77,5 +94,6 @@ export async function readOptions(path: Path): Promise<CompileOptions> {
   } catch (error) {
     throw error instanceof TilewrightError ? badInput(`${source.name}: ${error.message}`) : error;
   }
-  return JSON.parse(JSON.stringify({ ...value, version: undefined }));
+  const { dims = {}, ...options } = JSON.parse(JSON.stringify({ ...value, version: undefined }));
+  return { options, dims };
 }

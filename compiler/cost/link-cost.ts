@@ -56,10 +56,14 @@ export function routeOf(flows: readonly Flow[]): Route {
   return { hops, congestion };
 }
 
+/** How far apart replicas lie. Devices come in powers of two. */
+export function pitchOf(ipusInReplica: number): number {
+  return 2 ** Math.ceil(Math.log2(ipusInReplica));
+}
+
 /** Replica r receives from `senderOf[r]`, but for an `opposed` share of the bytes, which goes the other way. */
 export function routeBetweenReplicas(senderOf: readonly number[], ipusInReplica: number, opposed = 0): Route {
-  // Devices come in powers of two.
-  const pitch = 2 ** Math.ceil(Math.log2(ipusInReplica));
+  const pitch = pitchOf(ipusInReplica);
   return routeOf(
     senderOf.flatMap((sender, receiver): Flow[] => [
       [sender * pitch, receiver * pitch, 1 - opposed],

@@ -25,6 +25,18 @@ export interface StepCost {
   readonly bytesMoved: number;
 }
 
+/** Before there are variables to ask: the cycles of some transfers that carry this much in all, on a connection that `sharers` IPUs use at once. */
+export function offChipCycles(
+  target: Target,
+  to: "host" | "remote",
+  bytes: number,
+  transfers: number,
+  sharers: number,
+): number {
+  const rate = to === "host" ? target.hostBytesPerSecond : target.streamingBytesPerSecond;
+  return (transfers * HOST_LATENCY_SECONDS + (bytes * sharers) / rate) * target.clockHz;
+}
+
 export function greatest(values: Float64Array): number {
   let most = 0;
   for (let i = 0; i < values.length; i++) if (values[i] > most) most = values[i];

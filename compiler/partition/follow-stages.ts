@@ -17,7 +17,7 @@ function statesRead(body: Body, roles: Roles): Map<Node, string[]> {
 }
 
 /** `leader` has its stages. A state that several of them read, such as a tied embedding, is met in their order. */
-export function stagedLike(leader: Body, body: Body): Body {
+export function stagedLike(leader: Body, body: Body, ipuOf: (stage: number) => number): Body {
   const stagesByKey = new Map<string, number[]>();
   for (const [{ hints }, keys] of statesRead(leader, new Roles(leader)))
     for (const key of keys) stagesByKey.set(key, [...(stagesByKey.get(key) ?? []), hints.stage ?? 0]);
@@ -33,6 +33,6 @@ export function stagedLike(leader: Body, body: Body): Body {
   return staged(
     body,
     stagesOf(body, roles, (node) => given.get(node)),
-    (stage) => stage,
+    ipuOf,
   );
 }

@@ -1,19 +1,19 @@
 // From one micro batch to a whole run, on all the IPUs and replicas.
 
 import { range } from "../../ir/base/shape.js";
-import { entryBodies, perEntry } from "../../ir/graph/entry-points.js";
+import { perEntry } from "../../ir/graph/entry-points.js";
 import { type Body, type Graph, isOp } from "../../ir/graph/graph.js";
 import { ipusOfOneRank, type ResolvedOptions } from "../../ir/program/options.js";
 import type { TileGroup } from "../../ir/program/program.js";
 import { withNamedStages } from "../passes/named-stages.js";
 import { batched } from "./batching.js";
 import { bucketed } from "./buckets.js";
-import { stagedLike } from "./follow-stages.js";
 import { reduceGradients } from "./gradients.js";
 import { updatedInPieces } from "./pieces.js";
 import { distributed, hasStages, stagedByUser, withoutStages } from "./placement.js";
 import { shardOptimizerState } from "./shards.js";
-import { type SplitPricer, splitAutomatically } from "./split.js";
+import type { BlockMapper } from "./split/measure.js";
+import { type Split, splitAutomatically } from "./split/split.js";
 import type { Rank } from "./tensor-parallel/tensor-parallel.js";
 import { summedEarly, updatedEarly } from "./update-order.js";
 
@@ -33,27 +33,23 @@ export function withStagesThatCount(graph: Graph, options: ResolvedOptions): Gra
 }
 
 /** Outside training every micro batch is a step. */
-function stepByStep(body: Body): Body {
+export function stepByStep(body: Body): Body {
   const nodes = body.nodes.map((node) =>
     isOp(node, "assign") ? { ...node, op: { ...node.op, every: "microBatch" as const } } : node,
   );
   return { ...body, nodes };
 }
 
-/** The micro batch with the user's stages or, if it needs some and has none, with the best split. `map` prices one. */
+/** The micro batch with the user's stages or, if it needs some and has none, with the best split. */
 export async function withStages(
   micro: Body,
   graph: Graph,
   options: ResolvedOptions,
-  map: SplitPricer,
-): Promise<Body> {
+  map: BlockMapper,
+): Promise<Split> {
   const body = graph.training ? micro : perEntry(graph, micro, stepByStep);
-  if (hasStages(body)) return perEntry(graph, body, (main) => stagedByUser(main, options));
-  if (options.ipus === 1) return body;
-  const [first] = entryBodies(graph, body);
-  const all = (staged: Body): Body =>
-    perEntry(graph, body, (main) => (main === first ? staged : stagedLike(staged, main)));
-  return all(await splitAutomatically(first, graph, options, (staged) => map(all(staged))));
+  if (hasStages(body)) return { body: perEntry(graph, body, (main) => stagedByUser(main, options)) };
+  return options.ipus === 1 ? { body } : splitAutomatically(body, graph, options, map);
 }
 
 /** `body` has its stages, if it is to have any. `dataParallel` has the replicas that hold the same weights. */

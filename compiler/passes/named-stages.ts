@@ -13,7 +13,7 @@ import type { ResolvedOptions } from "../../ir/program/options.js";
 const FOLLOWERS: ReadonlySet<string> = new Set(["input", "output", "state"]);
 
 /** The names that cover a node, the longest first. */
-function namesOf({ op, origin: { path, pass } }: Node): string[] {
+export function namesOf({ op, origin: { path, pass } }: Node): string[] {
   if (!path || pass === "update" || FOLLOWERS.has(op.kind)) return [];
   const parents = [...path.matchAll(/[./]/g)].flatMap(({ index }) => [
     path.slice(0, index),

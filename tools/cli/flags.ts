@@ -1,10 +1,11 @@
 // The flags that every command with a MODEL shares.
-import { realpathSync } from "node:fs";
-import { resolve } from "node:path";
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import type { FloatType } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
 import { TARGETS, type TargetName } from "../../ir/program/target.js";
+import { readOptionsFile } from "../../runtime/options-file.js";
 
 export interface ModelFlags {
   readonly target?: TargetName;
@@ -35,7 +36,7 @@ export function wholeNumber(least: number): (text: string) => number {
   };
 }
 
-function collect(text: string, earlier: readonly string[] = []): string[] {
+export function collect(text: string, earlier: readonly string[] = []): string[] {
   return [...earlier, text];
 }
 
@@ -65,6 +66,18 @@ function identityOf(path: string): string {
 export function keepSafe(read: readonly string[], written: readonly (string | undefined)[]): void {
   const lost = read.find((path) => written.some((out) => out && identityOf(out) === identityOf(path)));
   if (lost) throw badInput(`${lost} is given both to read and to write; choose another name for the output`);
+}
+
+/** The sizes that the options files name, each with the last value that a file or a flag gives it. A compiled program has its own. */
+export async function storedDims(
+  model: string,
+  { options = [], dim }: ModelFlags,
+): Promise<Record<string, number>> {
+  const stored: Record<string, number> = {};
+  for (const file of /\.twx$/i.test(model) ? [] : options)
+    for (const [name, size] of Object.entries((await readOptionsFile(file)).dims))
+      stored[name] = dim?.[name] ?? size;
+  return stored;
 }
 
 /** A command that takes a MODEL. `action` gets the shared flags and the command's own. */
@@ -124,7 +137,7 @@ export function modelCommand<Flags extends ModelFlags>(
     .addHelpText("after", `\nExample:\n  tilewright ${about.name} ${about.example}`);
   for (const option of shared) command.addOption(option.helpGroup("Model options:"));
   // `--input` is not variadic, or it would swallow a MODEL that came after it.
-  return command.action((model: string, more: string[], flags: Flags & Outputs) => {
+  return command.action(async (model: string, more: string[], flags: Flags & Outputs) => {
     if ((flags.output || flags.feedback) && (about.name === "generate" || !/\.onnx$/i.test(model)))
       throw badInput(
         `--output and --feedback change how an .onnx file is imported, and do not go with ${about.name} ${model}`,
@@ -132,6 +145,10 @@ export function modelCommand<Flags extends ModelFlags>(
     // A program may be compiled again in its place.
     const inPlace = about.name === "compile" && /\.twx$/i.test(model);
     if (!inPlace) keepSafe([model], [flags.out, flags.trace, flags.saveWeights]);
-    return action(model, { ...flags, input: [...(flags.input ?? []), ...more] });
+    const stored = await storedDims(model, flags);
+    const dim = Object.keys(stored).length ? { ...stored, ...flags.dim } : flags.dim;
+    // A config.json stands for the folder that it is in.
+    const path = basename(model) === "config.json" && existsSync(model) ? dirname(model) : model;
+    return action(path, { ...flags, dim, input: [...(flags.input ?? []), ...more] });
   });
 }

@@ -8,6 +8,7 @@ import { diffCommand } from "./commands/diff.js";
 import { estimateCommand } from "./commands/estimate.js";
 import { exportCommand } from "./commands/export.js";
 import { generateCommand } from "./commands/generate.js";
+import { planCommand } from "./commands/plan.js";
 import { profileCommand } from "./commands/profile.js";
 import { runCommand } from "./commands/run.js";
 import { targetsCommand } from "./commands/targets.js";
@@ -20,6 +21,7 @@ const COMMANDS = [
   generateCommand,
   estimateCommand,
   profileCommand,
+  planCommand,
   tuneCommand,
   diffCommand,
   compileCommand,

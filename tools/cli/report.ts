@@ -1,6 +1,7 @@
 // The report, for people and as JSON.
 
 import { basename, dirname, resolve } from "node:path";
+import { describeEmptyIpus } from "../../compiler/cost/empty-ipus.js";
 import { explainMisfit, explainRemedies } from "../../compiler/cost/fit.js";
 import type { Report } from "../../compiler/cost/report.js";
 import { sum } from "../../ir/base/shape.js";
@@ -129,6 +130,8 @@ export function printReport(report: RunReport, flags: ModelFlags, top = 0): void
     ];
     printResult(tables.join("\n\n"));
   }
+  const empty = describeEmptyIpus(report);
+  if (empty) printMessage(`warning: ${empty}; tilewright plan finds the fewest that do as well`);
 }
 
 export function printFindings(findings: readonly Finding[], { ops }: Report): void {

@@ -22,10 +22,10 @@ export interface Collective {
   readonly blockSize: number;
 }
 
-export function cheapestMethod(collective: Collective, options: ResolvedOptions): Method {
+function cheapest(collective: Collective, options: ResolvedOptions): [method: Method, cycles: number] {
   const { fn, groups, dtype, blocks, blockSize } = collective;
   const { size } = groups;
-  if (size === 1) return "a ring";
+  if (size === 1) return ["a ring", 0];
   const target = targetNamed(options.target);
   const anyBlock = { variable: 0, dtype, blocks: new Int32Array() };
   const { type } = addBlocksVertex(anyBlock, anyBlock, anyBlock, 0);
@@ -58,5 +58,13 @@ export function cheapestMethod(collective: Collective, options: ResolvedOptions)
     prices.push(["recursive halving and doubling", phases * butterfly(halving, 1.5)]);
     if (fn === "allReduce") prices.push(["recursive doubling", butterfly(() => 1, 1)]);
   }
-  return prices.reduce((best, each) => (each[1] < best[1] ? each : best))[0];
+  return prices.reduce((best, each) => (each[1] < best[1] ? each : best));
+}
+
+export function cheapestMethod(collective: Collective, options: ResolvedOptions): Method {
+  return cheapest(collective, options)[0];
+}
+
+export function collectiveCycles(collective: Collective, options: ResolvedOptions): number {
+  return cheapest(collective, options)[1];
 }

@@ -2,6 +2,7 @@ import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { gzipSync, zipSync } from "fflate";
 import { array, readNpy, readSafetensors, writeNpy, writeSafetensors } from "tilewright";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
@@ -220,6 +221,32 @@ test.each([
   [["estimat", "dense.ts"], 2, "estimate"],
 ])("%j has status %i", async (args, status, message) => {
   expect(await user.tilewright(...args)).toMatchObject({ status, stderr: expect.stringContaining(message) });
+});
+
+describe("plan", () => {
+  const MACHINE = ["--target", "ipu-m2000", "--trials", "1", "--json"];
+  const llama = fileURLToPath(new URL("../../fixtures/language/llama/config.json", import.meta.url));
+
+  test.each([
+    ["dense.ts", ["--tiles", "8", "--vary", "batch"]],
+    ["train.twx", []],
+    [llama, ["--tiles", "16", "--goal", "latency", "--dim", "context=16"]],
+  ])("writes a file for %s with which estimate gives its figures", async (model, flags) => {
+    if (model === "train.twx") await succeed("compile", "train.js", "--tiles", "4", "-o", model);
+    const { best } = JSON.parse(await succeed("plan", model, ...MACHINE, ...flags, "-o", "plan.json"));
+    const { options, samplesPerSecond, seconds, maxTileBytes } = best;
+    expect(JSON.parse(await succeed("estimate", model, "--options", "plan.json", "--json"))).toMatchObject({
+      options,
+      samplesPerSecond,
+      seconds,
+      memory: { maxTileBytes },
+    });
+  });
+
+  test("is named when IPUs stay almost empty", async () => {
+    const { stderr } = await user.tilewright("estimate", "dense.ts", "--ipus", "4");
+    expect(stderr).toMatch(/4 of the 4 IPUs are almost empty.*tilewright plan/);
+  });
 });
 
 test("Ctrl-C stops a long compile, and leaves no file", async () => {

@@ -1,13 +1,13 @@
 import { availableParallelism } from "node:os";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { writeFileAtomically } from "../../../formats/files.js";
 import { badInput, TilewrightError } from "../../../ir/base/errors.js";
 import { showBytes, showCount, showTable } from "../../../ir/base/table.js";
 import type { Graph } from "../../../ir/graph/graph.js";
 import { type CompileOptions, resolveOptions } from "../../../ir/program/options.js";
+import { writeOptions } from "../../../runtime/options-file.js";
 import { showGrowth } from "../../profiler/diff.js";
 import { type Point, tune } from "../../profiler/tune/search.js";
-import { modelCommand, wholeNumber } from "../flags.js";
+import { modelCommand, storedDims, wholeNumber } from "../flags.js";
 import { loadUncompiled } from "../model.js";
 import { interruptible, onProgress, printJson, printMessage, printResult } from "../terminal.js";
 import { Pool } from "../tune/pool.js";
@@ -143,7 +143,7 @@ async function run(model: string, flags: TuneFlags): Promise<void> {
         "out-of-memory",
         "no options that were tried make it fit; tilewright profile shows what fills the tiles",
       );
-    await writeFileAtomically(out, `${JSON.stringify({ version: 1, ...best.options }, undefined, 2)}\n`);
+    await writeOptions(out, { options: best.options, dims: await storedDims(model, flags) });
     printMessage(`wrote ${out}; give it to --options`);
   });
 }

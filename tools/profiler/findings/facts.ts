@@ -2,10 +2,9 @@
 import { microBatchSize } from "../../../compiler/cost/estimate.js";
 import type { Report } from "../../../compiler/cost/report.js";
 import { numberedSteps } from "../../../compiler/cost/timeline.js";
-import { product, sum } from "../../../ir/base/shape.js";
+import { sum } from "../../../ir/base/shape.js";
 import { showCount } from "../../../ir/base/table.js";
-import { entryBodies } from "../../../ir/graph/entry-points.js";
-import type { Graph } from "../../../ir/graph/graph.js";
+import { isSequential } from "../../../ir/graph/traits.js";
 import type { CompileOptions } from "../../../ir/program/options.js";
 import type { Program } from "../../../ir/program/program.js";
 import { opKey } from "../queries.js";
@@ -76,18 +75,6 @@ export function mostOf({ totals }: Facts, cyclesOf: (op: number) => number): Lis
     .map(({ name, kind, ops }) => ({ name, kind, ops, cycles: Math.round(sum(ops.map(cyclesOf))) }))
     .filter(({ cycles }) => cycles > 0)
     .sort((a, b) => b.cycles - a.cycles);
-}
-
-/** It keeps a cache between runs, takes one as an input, or takes a single token. */
-function isSequential(graph: Graph): boolean {
-  const buffers = new Set(graph.states.filter(({ role }) => role !== "random").map(({ key }) => key));
-  const keepsState = entryBodies(graph).some(({ nodes }) =>
-    nodes.some(({ op }) => op.kind === "assign" && buffers.has(op.key)),
-  );
-  const inputs = Object.entries(graph.inputs);
-  const takesCache = inputs.some(([name]) => /past|cache/i.test(name));
-  const takesToken = inputs.length > 0 && inputs[0][1].dtype === "i32" && product(inputs[0][1].shape) === 1;
-  return !graph.training && (keepsState || takesCache || takesToken);
 }
 
 function halfVectorCycles(program: Program, { steps, variables }: Details): number {

@@ -1,4 +1,6 @@
 // Findings on waiting for the host and for other IPUs.
+import { describeEmptyIpus } from "../../../compiler/cost/empty-ipus.js";
+import { ioTilesFor } from "../../../compiler/cost/io-room.js";
 import { sum } from "../../../ir/base/shape.js";
 import { showCount, showShare } from "../../../ir/base/table.js";
 import {
@@ -18,10 +20,9 @@ const ENOUGH_TRIPS = 16;
 function ioTilesTrial({ options, memory, steps, sequential }: Facts): Trial[] {
   const { ioTiles, tiles, deviceIterations, gradientAccumulation } = options;
   if (sequential || ioTiles) return [];
-  // They hold one micro batch of inputs and outputs, twice over while it is passed on.
   const bytes = sum(steps.map(({ kind, bytesMoved }) => (kind === "stream" ? bytesMoved : 0)));
-  const needed = 2 * Math.ceil(Math.max(tiles / 92, (2 * bytes) / memory.tileCapacityBytes));
-  if (needed > tiles / 2) return [];
+  const needed = ioTilesFor(bytes, tiles, memory.tileCapacityBytes);
+  if (!needed) return [];
   const loops = deviceIterations * gradientAccumulation > 1;
   return [
     {
@@ -71,6 +72,7 @@ export const idleIpus: Rule = (facts) => {
   if (ipus.length < 2 || 1 - utilisation < LARGE) return [];
   const sorted = ipus.toSorted((a, b) => a.utilisation - b.utilisation);
   const [least, most] = [sorted[0], sorted[sorted.length - 1]];
+  const empty = describeEmptyIpus(facts);
   const advice = (): string => {
     if (sequential)
       return "Each run needs the one before, so the stages take turns: they add memory, and no speed.";
@@ -84,7 +86,7 @@ export const idleIpus: Rule = (facts) => {
     {
       kind: "idle-ipus",
       title: `The IPUs wait for ${showShare(1 - utilisation, 1)} of the run`,
-      detail: `IPU ${most.ipu} is busy for ${showShare(most.utilisation, 1)} of it, and IPU ${least.ipu} for ${showShare(least.utilisation, 1)}.`,
+      detail: `IPU ${most.ipu} is busy for ${showShare(most.utilisation, 1)} of it, and IPU ${least.ipu} for ${showShare(least.utilisation, 1)}.${empty ? ` ${empty}; tilewright plan finds the fewest that do as well.` : ""}`,
       advice: advice(),
       trials: [
         sequential ? { options: { tensorParallel: options.ipus }, goal: "speed" } : fullerPipeline(facts),

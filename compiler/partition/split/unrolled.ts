@@ -1,7 +1,7 @@
 // Lets a split see into loops, which may hold most of a model: each is written out for one trip, and
 // the stages that its nodes get there go back into its body.
-import { BodyBuilder } from "../../ir/graph/builder.js";
-import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
+import { BodyBuilder } from "../../../ir/graph/builder.js";
+import { type Body, isOp, type Node, type ValueId } from "../../../ir/graph/graph.js";
 
 export class Unrolled {
   readonly body: Body;
@@ -46,8 +46,13 @@ export class Unrolled {
     this.body = into.finish();
   }
 
+  /** For each loop that was written out, the nodes of `body` that came from it. */
+  loops(): Iterable<readonly Node[]> {
+    return this.insides.values();
+  }
+
   /** The original with stages inside its loops, and the stage of each of its own nodes. A loop's is its first. */
-  rolledUp(stageOf: (node: Node) => number): [Body, Map<Node, number>] {
+  rolledUp(stageOf: (node: Node) => number, ipuOf: (stage: number) => number): [Body, Map<Node, number>] {
     const stages = new Map<Node, number>();
     const nodes = this.original.nodes.map((node): Node => {
       const copies = this.insides.get(node);
@@ -57,7 +62,7 @@ export class Unrolled {
       }
       const inside = node.op.body.nodes.map((each, i) => {
         const stage = stageOf(copies[i]);
-        return { ...each, hints: { ...each.hints, stage, ipu: stage } };
+        return { ...each, hints: { ...each.hints, stage, ipu: ipuOf(stage) } };
       });
       const loop = { ...node, op: { ...node.op, body: { ...node.op.body, nodes: inside } } };
       stages.set(

@@ -1,0 +1,145 @@
+// Predicts the cycles and bytes of each IPU from the loads of its stages, without mapping the whole graph.
+import type { ResolvedOptions } from "../../../ir/program/options.js";
+import { type Target, targetNamed } from "../../../ir/program/target.js";
+import { linkCycles } from "../../cost/link-cost.js";
+import { offChipCycles } from "../../cost/step-cost.js";
+import { LEAST_TEMPORARY_SHARE } from "../../mapped/limits.js";
+import type { Load, Workload } from "./workload.js";
+
+/** Tensors never lie quite evenly, and the allocator leaves gaps: the fullest tile has this much more than the mean. */
+const UNEVEN = 1.08;
+/** What products lose in speed when they have only the least room for their temporaries. */
+const CRAMPED_SLOWDOWN = 0.3;
+/** Of two cuts that are otherwise equal, this prefers the one that leaves more room. */
+const FULL_SLOWDOWN = 0.002;
+
+/** The segments from `from` up to `to`. */
+export interface Stage {
+  readonly from: number;
+  readonly to: number;
+  readonly ipu: number;
+}
+
+/** A stage, and how many come after it. */
+export interface Turn {
+  readonly from: number;
+  readonly to: number;
+  readonly later: number;
+}
+
+export interface IpuForecast {
+  /** For one micro batch. */
+  readonly cycles: number;
+  /** The parts of those that are not the model's own work. */
+  readonly overheads: Readonly<Record<"links" | "streaming" | "host" | "recomputation", number>>;
+  /** For one step, the collectives aside. */
+  readonly updateCycles: number;
+  /** The least that its fullest tile needs. */
+  readonly bytes: number;
+  readonly load: Load;
+}
+
+export class Forecaster {
+  readonly pipelined: boolean;
+  private readonly target: Target;
+  private readonly links: number[];
+  private readonly recomputes: boolean;
+  /** How many IPUs use one connection to the host or to streaming memory at once. */
+  private readonly sharers: number;
+
+  /** `options` are those of one rank. `beforePasses` says that the workload's graph has neither `half` nor `recompute` in it yet. */
+  constructor(
+    readonly workload: Workload,
+    readonly options: ResolvedOptions,
+    private readonly beforePasses: boolean,
+  ) {
+    const { ipus, replicationFactor, execution, recompute } = options;
+    this.target = targetNamed(options.target);
+    this.pipelined = execution === "pipelined" && ipus > 1;
+    this.recomputes = workload.graph.training && recompute && (this.pipelined || beforePasses);
+    this.sharers = Math.min(replicationFactor, Math.ceil(this.target.ipusPerHostLink / ipus));
+    this.links = [...workload.starts.keys(), workload.count].map((segment) => {
+      const { bytes, tensors, trips } = workload.crossing(segment);
+      const transfers = tensors * trips * (workload.graph.training ? 2 : 1);
+      return transfers && transfers * linkCycles(this.target, this.narrowed(bytes) / tensors);
+    });
+  }
+
+  /** `load` is that of all its `turns` together. */
+  ipu(load: Load, turns: readonly Turn[], roomBytes: number): IpuForecast {
+    const { offChip, shardOptimizerState, replicationFactor, tiles, ioTiles } = this.options;
+    const crowding = tiles / (tiles - ioTiles);
+    let [links, streaming, recomputation] = [0, 0, 0];
+    let [codeBytes, stashed, live] = [load.codeBytes, 0, 0];
+    for (const { from, to, later } of turns) {
+      const own = this.workload.load(from, to);
+      const entering = this.narrowed(this.workload.crossing(from).bytes) / tiles;
+      const repeats = this.recomputes && (later > 0 || !this.pipelined);
+      links += this.links[from] + this.links[to];
+      if (repeats) {
+        // Outside a pipeline the compiler adds checkpoints of its own.
+        const stretches = own.checkpoints || (this.pipelined ? 1 : Math.max(1, Math.sqrt(own.blocks)));
+        recomputation += own.forwardCycles;
+        codeBytes += own.cycles && (own.codeBytes * own.forwardCycles) / own.cycles;
+        live = Math.max(live, own.mostSavedBytes, own.savedBytes / stretches);
+      }
+      const kept = repeats ? entering + this.narrowed(own.checkpointBytes) : own.savedBytes;
+      stashed += kept * (this.pipelined ? 2 * later + 1 : 1);
+      if (offChip.activations) {
+        streaming += this.streaming(2 * kept, 2 * own.blocks);
+        live = Math.max(live, own.mostSavedBytes);
+      }
+    }
+    const optimizerBytes = load.optimizerBytes / (shardOptimizerState ? replicationFactor : 1);
+    let updateCycles = load.updateCycles / (shardOptimizerState ? replicationFactor : 1);
+    if (offChip.optimizerState) updateCycles += this.streaming(2 * optimizerBytes, load.tensors);
+    // Weights come in for each pass, and the sums of their gradients come in and go out again.
+    const passes = load.gradientBytes ? 2 + Number(this.recomputes) : 1;
+    const weightBytes = load.weightBytes + load.gradientBytes;
+    if (offChip.weights)
+      streaming += this.streaming(passes * load.weightBytes + 2 * load.gradientBytes, passes * load.tensors);
+    const streamedShare = 1 / Math.max(1, load.blocks);
+    const tensorBytes =
+      weightBytes * (offChip.weights ? streamedShare : 1) +
+      (offChip.optimizerState ? 0 : optimizerBytes) +
+      (offChip.activations ? 0 : stashed) +
+      live +
+      load.workingBytes;
+    const least = LEAST_TEMPORARY_SHARE * this.target.tileBytes;
+    const bytes = UNEVEN * crowding * tensorBytes + codeBytes + load.commonBytes + least;
+    const wanted = Math.max(1, load.temporaryBytes - least);
+    const cramped = Math.min(1, Math.max(0, bytes + wanted - roomBytes) / Math.max(wanted, 4 * least));
+    const slowdown = 1 + CRAMPED_SLOWDOWN * cramped + (FULL_SLOWDOWN * bytes) / this.target.tileBytes;
+    const cycles = (load.cycles + recomputation) * crowding * slowdown + links + streaming;
+    const transfers = load.hostBytes && offChipCycles(this.target, "host", load.hostBytes, 2, this.sharers);
+    const host = ioTiles ? Math.max(0, transfers - cycles) : transfers;
+    return {
+      cycles: cycles + host,
+      overheads: { links, streaming, host, recomputation },
+      updateCycles,
+      bytes,
+      load,
+    };
+  }
+
+  /** For each IPU that has a stage. `room` has the bytes that a tile of each can give. */
+  ipus(stages: readonly Stage[], room: (ipu: number) => number): IpuForecast[] {
+    const turns: Turn[][] = [];
+    for (const [at, { from, to, ipu }] of stages.entries())
+      turns[ipu] = [...(turns[ipu] ?? []), { from, to, later: stages.length - 1 - at }];
+    return Array.from(turns, (own = [], ipu) => this.ipu(this.workload.loadOfAll(own), own, room(ipu)));
+  }
+
+  /** The cycles of moving this much of each tile to or from streaming memory. */
+  private streaming(tileBytes: number, transfers: number): number {
+    const { ipus, replicationFactor, tiles } = this.options;
+    const busy = this.pipelined
+      ? Math.min(this.target.ipusPerHostLink, ipus * replicationFactor)
+      : this.sharers;
+    return offChipCycles(this.target, "remote", tileBytes * tiles, transfers, busy);
+  }
+
+  private narrowed(bytes: number): number {
+    return this.beforePasses && this.options.half ? bytes / 2 : bytes;
+  }
+}
