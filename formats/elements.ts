@@ -59,8 +59,9 @@ function elementsOf(what: string, type: StoredType, buffer: ArrayBuffer): Storag
     case "f64":
       return new Float32Array(new Float64Array(buffer));
     case "bf16": {
-      const words = new Uint32Array(new Uint16Array(buffer));
-      for (let i = 0; i < words.length; i++) words[i] <<= 16;
+      const halves = new Uint16Array(buffer);
+      const words = new Int32Array(halves.length);
+      for (let i = 0; i < words.length; i++) words[i] = halves[i] << 16;
       return new Float32Array(words.buffer);
     }
     case "i64":

@@ -12,7 +12,7 @@ import { type TaskOptions, throwIfCancelled } from "../ir/base/progress.js";
 import { sameType, showType } from "../ir/base/shape.js";
 import type { State } from "../ir/graph/graph.js";
 import { cellsOf, inTurn } from "../ir/graph/turns.js";
-import type { Device, Execution } from "../ir/program/device.js";
+import type { Device, Execution, Supply } from "../ir/program/device.js";
 import type { Port, Program } from "../ir/program/program.js";
 import { allSteps } from "../ir/program/walk.js";
 
@@ -138,11 +138,20 @@ export class Session {
     if (!all && this.used.every((state) => this.isCurrent(state))) return undefined;
     const states = this.used.filter(({ role }) => all || role === "setting");
     const versions = new Map(states.map((state) => [state, state.cell.version]));
-    return { all, versions, values: await readStates(this.program, states) };
+    const early = states.filter((state) => !state.cell.transient || this.changed.includes(state));
+    return { all, versions, values: await readStates(this.program, early) };
   }
 
   private async load(device: Device, { all, versions, values }: Stale, signal?: AbortSignal): Promise<void> {
-    const supply = (port: Port): HostArray => port.value ?? supplied(values, port.name);
+    const late = async (name: string): Promise<HostArray> =>
+      supplied(
+        await readStates(
+          this.program,
+          this.used.filter(({ key }) => key === name),
+        ),
+        name,
+      );
+    const supply: Supply = (port) => port.value ?? values.get(port.name) ?? late(port.name);
     if (all) {
       this.kept = new Map(this.changed.map(({ key }) => [key, supplied(values, key)]));
       this.runsAhead = 0;
@@ -217,6 +226,7 @@ export class Session {
 interface Stale {
   readonly all: boolean;
   readonly versions: ReadonlyMap<State, number>;
+  /** Without those of transient cells, which are read as the device asks for them. */
   readonly values: ReadonlyMap<string, HostArray>;
 }
 

@@ -2,13 +2,14 @@
 import { HostArray, zerosOf } from "../ir/base/array.js";
 import { invariant, TilewrightError } from "../ir/base/errors.js";
 import { product, sizeBytes } from "../ir/base/shape.js";
-import type { Execution } from "../ir/program/device.js";
+import type { Execution, Supply } from "../ir/program/device.js";
 import { callHost } from "../ir/program/host-call.js";
 import type { PortId } from "../ir/program/program.js";
 import { crossesReplicas } from "../ir/program/walk.js";
 import { nameOfOp } from "./faults.js";
 import type { HostStep } from "./plan/plan.js";
 import type { Branch, Host, Loaded, Meeting, Replica } from "./replica.js";
+import { slicesApart } from "./stripes.js";
 
 type Callback = Extract<Meeting, { kind: "callback" }>;
 
@@ -26,6 +27,8 @@ function bytesIn({ data }: HostArray): Uint8Array {
 export class HostSide implements Host, Execution {
   readonly arrays = new Map<string, HostArray>();
   readonly branches: { tests: number; taken: number }[];
+  /** The arrays of the inward ports that were last fetched. */
+  private readonly given = new Map<PortId, HostArray>();
   /** By port and replica: how often it has been used, and a callback's array. */
   private readonly uses = new Map<number, number>();
   private readonly passed = new Map<number, HostArray>();
@@ -33,11 +36,25 @@ export class HostSide implements Host, Execution {
 
   constructor(
     private readonly loaded: Loaded,
-    private readonly given: ReadonlyMap<PortId, HostArray>,
+    private readonly supply: Supply,
     branches: number,
     private readonly signal: AbortSignal | undefined,
   ) {
     this.branches = Array.from({ length: branches }, () => ({ tests: 0, taken: 0 }));
+  }
+
+  /** Gets the arrays of these ports, and lets go of all others. Those of callbacks come by another way. */
+  async fetch(ports: readonly PortId[]): Promise<void> {
+    for (const id of this.given.keys()) if (!ports.includes(id)) this.given.delete(id);
+    for (const id of ports.filter((each) => this.lacks(each))) {
+      const port = this.loaded.program.ports[id];
+      this.given.set(id, port.value ?? slicesApart(await this.supply(port), port));
+    }
+  }
+
+  lacks(id: PortId): boolean {
+    const { direction, role } = this.loaded.program.ports[id];
+    return direction === "in" && role !== "callback" && !this.given.has(id);
   }
 
   decide(step: Branch, replica: number, taken: boolean): void {
@@ -91,9 +108,9 @@ export class HostSide implements Host, Execution {
     for (let free = replicas; free.length; free = await this.meet(waiting, replicas)) {
       for (const { index } of free) {
         let next = walks[index].next();
-        for (; !next.done && !next.value; next = walks[index].next())
-          await this.loaded.crew.breathe(this.signal);
-        waiting[index] = next.value;
+        for (; !next.done && (!next.value || Array.isArray(next.value)); next = walks[index].next())
+          await (next.value ? this.fetch(next.value) : this.loaded.crew.breathe(this.signal));
+        waiting[index] = next.value as Meeting | undefined;
       }
     }
   }

@@ -13,6 +13,8 @@ export type Branch = Extract<Step, { kind: "while" | "if" }>;
 
 /** What one execution of an entry point gives a replica. */
 export interface Host {
+  /** Whether the port's array must first be fetched. */
+  lacks(port: PortId): boolean;
   /** The bytes of the port's next slice; nothing if this replica does not send. */
   nextSlice(port: PortId, replica: number): Uint8Array | undefined;
   /** Notes how a replica decided at a `while` or an `if`. */
@@ -66,8 +68,11 @@ export class Replica {
     this.firstMachine = index * ipuCount(loaded.program);
   }
 
-  /** Yields a step at which it waits for the host or for other replicas, or nothing when it is time to breathe. */
-  *walk(steps: readonly HostStep[], host: Host): Generator<Meeting | undefined> {
+  /**
+   * Yields a step at which it waits for the host or for other replicas, the ports whose arrays it needs next,
+   * or nothing when it is time to breathe.
+   */
+  *walk(steps: readonly HostStep[], host: Host): Generator<Meeting | PortId[] | undefined> {
     for (const each of steps) {
       switch (each.kind) {
         case "segment":
@@ -112,13 +117,14 @@ export class Replica {
     this.mark(to);
   }
 
-  private *segment({ ipu, batches }: Segment, host: Host): Generator<undefined> {
+  private *segment({ ipu, batches }: Segment, host: Host): Generator<PortId[] | undefined> {
     const { crew, memories, program } = this.loaded;
     const machine = this.firstMachine + ipu;
     const memory = memories[machine];
     const directionOf = (port: PortId): Port["direction"] => program.ports[port].direction;
     for (const batch of batches) {
       const { slices } = batch;
+      if (slices.some(({ port }) => host.lacks(port))) yield slices.map(({ port }) => port);
       const arrays = slices.map(({ port, start, end, address, partial }) => {
         const array = host.nextSlice(port, this.index)?.subarray(start, end);
         if (array && (partial || directionOf(port) === "in")) memory.set(array, address);

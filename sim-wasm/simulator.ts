@@ -1,5 +1,4 @@
 // The simulator as a device: one shared Wasm memory for each IPU of each replica, and threads that work on them.
-import type { HostArray } from "../ir/base/array.js";
 import { invariant, TilewrightError, unsupported } from "../ir/base/errors.js";
 import { pacer, type TaskOptions } from "../ir/base/progress.js";
 import { ceilDiv, range } from "../ir/base/shape.js";
@@ -10,11 +9,11 @@ import { allSteps, childrenOf } from "../ir/program/walk.js";
 import { HostSide } from "./execution.js";
 import { compileKernel } from "./kernels/compile.js";
 import { sharedMemory } from "./memory.js";
-import { type IpuPlan, type Plan, planOf } from "./plan/plan.js";
+import { type IpuPlan, type Needs, type Plan, planOf } from "./plan/plan.js";
 import { cores, requireSharedMemory } from "./platform.js";
 import { type Loaded, Replica } from "./replica.js";
 import { loadRuntime } from "./runtime.js";
-import { slicesApart, slicesInterleaved } from "./stripes.js";
+import { slicesInterleaved } from "./stripes.js";
 import { Board } from "./threads/board.js";
 import { Crew, Workers } from "./threads/crew.js";
 import { type IpuMemory, openMachines, type Setup } from "./threads/machine.js";
@@ -45,7 +44,7 @@ function inwardPorts(sequence: Sequence, program: Program): PortId[] {
 
 class Simulator implements Device {
   private open: { readonly loaded: Loaded; readonly replicas: readonly Replica[] } | undefined;
-  private readonly needs = new Map<EntryPoint, ReadonlySet<PortId>>();
+  private readonly needs = new Map<EntryPoint, readonly PortId[]>();
   private readonly branches: number;
   private prepared = false;
 
@@ -67,14 +66,9 @@ class Simulator implements Device {
     invariant(this.open, "the simulator is closed");
     const { loaded, replicas } = this.open;
     const { program, crew } = loaded;
-    const needs = this.needs.get(entry) ?? new Set(inwardPorts(program.entries[entry], program));
-    this.needs.set(entry, needs);
-    const given = new Map<PortId, HostArray>();
-    for (const id of needs) {
-      const port = program.ports[id];
-      given.set(id, port.value ?? slicesApart(await supply(port), port));
-    }
-    const host = new HostSide(loaded, given, this.branches, signal);
+    const host = new HostSide(loaded, supply, this.branches, signal);
+    // A model's weights are fetched a batch at a time, so that they need not all be in memory twice.
+    if (entry !== "load") await host.fetch(this.inwardPorts(entry, program));
     try {
       crew.check(signal);
       if (entry === "run" && !this.prepared) await host.run(this.plan.prepare, replicas);
@@ -92,6 +86,12 @@ class Simulator implements Device {
       if (array) host.arrays.set(name, slicesInterleaved(array, port));
     }
     return { arrays: host.arrays, branches: host.branches };
+  }
+
+  private inwardPorts(entry: EntryPoint, program: Program): readonly PortId[] {
+    const ports = this.needs.get(entry) ?? [...new Set(inwardPorts(program.entries[entry], program))];
+    this.needs.set(entry, ports);
+    return ports;
   }
 
   async close(): Promise<void> {
@@ -134,21 +134,30 @@ export async function openSimulator(
   const pace = pacer(task);
   if (checked) checkRules(program);
   const sharing = { threads: options.threads ?? cores(), leastNs: leastSharedNs };
-  const plan = await planOf(program, checked, sharing, (done, total) =>
-    pace({ phase: "schedule", done, total }),
-  );
-  const { threads } = plan;
-  const workers = new Workers(threads - 1);
+  const workers = new Workers();
   try {
-    // Each is assembled and compiled on other threads while the next is written.
+    // Kernels are assembled and compiled, and workers start, on other threads while this one plans.
     const building: Promise<WebAssembly.Module>[] = [];
-    for (const kernel of plan.kernels) {
-      await pace({ phase: "build kernels", done: building.length, total: plan.kernels.length });
-      const module = compileKernel(kernel, checked);
-      // Its failure is met below, unless a cancel comes first.
-      module.catch(() => {});
-      building.push(module);
-    }
+    const needs: Needs = {
+      threads: (count) => workers.start(count - 1),
+      async kernels(kernels) {
+        for (const kernel of kernels) {
+          await pace({ phase: "build kernels", done: building.length, total: kernels.length });
+          const module = compileKernel(kernel, checked);
+          // Its failure is met below, unless a cancel comes first.
+          module.catch(() => {});
+          building.push(module);
+        }
+      },
+    };
+    const plan = await planOf(
+      program,
+      checked,
+      sharing,
+      (done, total) => pace({ phase: "schedule", done, total }),
+      needs,
+    );
+    const { threads } = plan;
     const kernels = await Promise.all(building);
     const runtime = await loadRuntime();
     const { entries, prepare, homes, sites } = plan;

@@ -4,7 +4,7 @@ import { HostArray } from "../../ir/base/array.js";
 import { isFloat } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
 import { product, type Shape, sameShape, showShape, showType } from "../../ir/base/shape.js";
-import { StateCell } from "../../ir/graph/state.js";
+import { FileCell } from "../../ir/graph/state.js";
 import type { LazyTensor } from "../safetensors.js";
 
 /** The tensors of a checkpoint, by name, and what to call it in messages. */
@@ -31,7 +31,7 @@ export class Checkpoint {
   /** An f32 parameter: the tensor `key` or, if there is none, `parts` one after another along axis 0. */
   parameter(key: string, shape: Shape, parts: readonly Part[] = [{ name: key, shape }]): Variable {
     this.declared.push({ whole: { name: key, shape }, parts });
-    const cell = new StateCell(() => this.read(key, shape));
+    const cell = new FileCell(() => this.read(key, shape));
     return new Variable({ type: { dtype: "f32", shape }, role: "parameter", key, cell });
   }
 
@@ -80,9 +80,11 @@ export class Checkpoint {
   }
 
   private async read(key: string, shape: Shape): Promise<HostArray> {
+    const tensors = (await this.tensorsByKey()).get(key) ?? [];
+    if (tensors.length === 1) return new HostArray("f32", shape, (await tensors[0].read()).toFloat32());
     const data = new Float32Array(product(shape));
     let next = 0;
-    for (const tensor of (await this.tensorsByKey()).get(key) ?? []) {
+    for (const tensor of tensors) {
       data.set((await tensor.read()).toFloat32(), next);
       next += product(tensor.shape);
     }

@@ -23,6 +23,11 @@ export class StateCell {
     return this.changes;
   }
 
+  /** Whether its value stays in memory only while someone holds it. A reader should then ask for it late. */
+  get transient(): boolean {
+    return false;
+  }
+
   read(context: InitContext): Promise<HostArray> {
     if (!this.value) {
       const value = (async () => this.produce(context))();
@@ -49,6 +54,26 @@ export class StateCell {
     this.produce = produce;
     this.value = undefined;
     this.changes++;
+  }
+}
+
+/** A cell whose first value is in a file, from which it is read again rather than kept. */
+export class FileCell extends StateCell {
+  private last: WeakRef<HostArray> | undefined;
+
+  constructor(private readonly readFile: () => Promise<HostArray>) {
+    super(readFile);
+  }
+
+  override get transient(): boolean {
+    return this.version === 0;
+  }
+
+  override async read(context: InitContext): Promise<HostArray> {
+    if (!this.transient) return super.read(context);
+    const value = this.last?.deref() ?? (await this.readFile());
+    this.last = new WeakRef(value);
+    return value;
   }
 }
 

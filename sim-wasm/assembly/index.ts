@@ -2,8 +2,9 @@
 import { enter, forget, leave, markWritten } from "./checks";
 import { copy } from "./copy";
 import { widenRun } from "./floats";
-import { AUDIT_MATMUL, COPY, ENTER, FORGET, LEAVE, MATMUL, PACK, WIDEN, ZERO } from "./layout";
+import { AUDIT_MATMUL, COPY, ENTER, FORGET, LEAVE, MATMUL, MATVEC, PACK, WIDEN, ZERO } from "./layout";
 import { auditMatmul, matmul, pack } from "./matmul";
+import { matvec } from "./matvec";
 import { resolve, scratch, word } from "./thread";
 
 export {
@@ -19,6 +20,7 @@ export {
   wroteInOrder,
 } from "./checks";
 export { firstGroup, firstHalfGroup, lastGroup, laterHalfGroup, middleGroup, multiplyAdd, onlyGroup } from "./matmul";
+export { floatMatvec, halfMatvec } from "./matvec";
 export { setThread } from "./thread";
 
 export function run(record: usize, end: usize): void {
@@ -43,6 +45,9 @@ export function run(record: usize, end: usize): void {
         break;
       case MATMUL:
         matmul(record);
+        break;
+      case MATVEC:
+        matvec(record);
         break;
       case AUDIT_MATMUL:
         auditMatmul(record);

@@ -25,8 +25,14 @@ export const ENTER = 6;
 export const LEAVE = 7;
 /** Checked mode: bytes, the address of each block. They no longer count as written. */
 export const FORGET = 8;
+/**
+ * batch, results, 1 for f16 operands, 1 for f16 partials, K groups, the batch's strides in the matrix and the vector,
+ * the step between results, the batch's stride in them, (matrix, vector) offsets for each K group,
+ * (matrix, vector, out) for each vertex.
+ */
+export const MATVEC = 9;
 /** From here on, a kind is a generated kernel's place in the table: vertices, (address, step) for each edge, fields. */
-export const FIRST_KERNEL = 9;
+export const FIRST_KERNEL = 10;
 
 // The conversions of a copy.
 export const NARROWS = 1;

@@ -58,7 +58,7 @@ export function pack(record: usize): void {
 }
 
 @inline
-function addProduct(sum: v128, a: v128, b: v128): v128 {
+export function addProduct(sum: v128, a: v128, b: v128): v128 {
   return ASC_FEATURE_RELAXED_SIMD ? f32x4.relaxed_madd(a, b, sum) : f32x4.add(sum, f32x4.mul(a, b));
 }
 

@@ -31,15 +31,19 @@ function summaryOf(boxes: Boxes, parts: number): Summary {
   if (known?.cost.length === parts) return known;
   const sizes = boxes.shapes.map(elementsIn);
   const costs = boxes.shapes.map(({ run }, i) => 4 + sizes[i] / run + sizes[i] / 4);
-  const summary = {
-    starts: groupBy(boxes.toPart, parts).starts,
-    elements: new Float64Array(parts),
-    cost: new Float32Array(parts),
-  };
-  for (let box = 0; box < boxes.shape.length; box++) {
-    summary.elements[boxes.toPart[box]] += sizes[boxes.shape[box]];
-    summary.cost[boxes.toPart[box]] += costs[boxes.shape[box]];
+  const { shape, toPart } = boxes;
+  const [starts, elements, cost] = [
+    new Int32Array(parts + 1),
+    new Float64Array(parts),
+    new Float32Array(parts),
+  ];
+  for (let part = 0, box = 0; part < parts; starts[++part] = box) {
+    for (; box < shape.length && toPart[box] === part; box++) {
+      elements[part] += sizes[shape[box]];
+      cost[part] += costs[shape[box]];
+    }
   }
+  const summary = { starts, elements, cost };
   SUMMARIES.set(boxes, summary);
   return summary;
 }
@@ -96,34 +100,99 @@ function headerOf({ loops, run }: BoxShape, { from, to, backwards, site }: Copy)
   ];
 }
 
-function writeCopies(copy: Copy, headers: number[][], records: Records, units: Int32Array): void {
-  const { boxes, from, to, holders, backwards } = copy;
-  const { starts, elements } = summaryOf(boxes, copy.parts);
-  const [sources, targets] = [from.store.addresses, to.store.addresses];
-  const { blockBytes, tag } = to.store;
-  const isWhole = (part: number): boolean => elements[part] * to.elementBytes === blockBytes;
-  const byShape = new Map<number, number[]>();
-  for (const part of units) {
-    if (copy.zeroes && !isWhole(part)) records.record(ZERO, [targets[part], blockBytes, tag]);
-    for (let box = starts[part]; box < starts[part + 1]; box++) {
-      const shape = boxes.shape[box];
-      if (!byShape.get(shape)?.push(box)) byShape.set(shape, [box]);
-    }
+/** Every call of `boxesByShape` lists its boxes here. */
+let sorted = new Int32Array(0);
+
+/** The boxes of some parts, in order of shape: those of shape s end at `ends[s]`. */
+function boxesByShape(
+  { shape, shapes }: Boxes,
+  starts: Int32Array,
+  parts: Int32Array,
+): { list: Int32Array; ends: number[] } {
+  const ends = shapes.map(() => 0);
+  for (let i = 0; i < parts.length; i++)
+    for (let box = starts[parts[i]], end = starts[parts[i] + 1]; box < end; box++) ends[shape[box]]++;
+  let count = 0;
+  for (let i = 0; i < ends.length; i++) {
+    count += ends[i];
+    ends[i] = count - ends[i];
   }
-  for (const [shape, list] of byShape) {
+  if (sorted.length < count) sorted = new Int32Array(2 * count);
+  const list = sorted;
+  for (let i = 0; i < parts.length; i++)
+    for (let box = starts[parts[i]], end = starts[parts[i] + 1]; box < end; box++)
+      list[ends[shape[box]]++] = box;
+  return { list, ends };
+}
+
+/** Writes one side's address of boxes `list[first]` up to `list[end]` to every other word from `at`. */
+function writeSide(
+  words: Int32Array,
+  at: number,
+  { store, elementBytes, start }: Side,
+  parts: Int32Array,
+  offsets: Int32Array,
+  list: Int32Array,
+  first: number,
+  end: number,
+): void {
+  const { addresses } = store;
+  for (let i = first; i < end; i++, at += 2)
+    words[at] = addresses[parts[list[i]]] + offsets[list[i]] * elementBytes - start;
+}
+
+/** Checked mode: a box goes to each block of its part, unless the part arrives whole. */
+function writeMulticast(
+  { boxes, from, to }: Copy,
+  holders: Groups,
+  box: number,
+  whole: boolean,
+  records: Records,
+): void {
+  const part = boxes.toPart[box];
+  const source = from.store.addresses[boxes.fromPart[box]] + boxes.fromOffset[box] * from.elementBytes;
+  const first = holders.starts[part];
+  for (let i = first; i < (whole ? first + 1 : holders.starts[part + 1]); i++) {
+    records.add(source);
+    records.add(to.store.addresses[holders.order[i]] + boxes.toOffset[box] * to.elementBytes);
+  }
+}
+
+function writeCopies(
+  copy: Copy,
+  { starts, elements }: Summary,
+  headers: number[][],
+  records: Records,
+  units: Int32Array,
+): void {
+  const { boxes, from, to, holders, backwards } = copy;
+  const { blockBytes, tag, addresses: targets } = to.store;
+  const isWhole = (part: number): boolean => elements[part] * to.elementBytes === blockBytes;
+  for (let i = 0; copy.zeroes && i < units.length; i++)
+    if (!isWhole(units[i])) records.record(ZERO, [targets[units[i]], blockBytes, tag]);
+  const { list, ends } = boxesByShape(boxes, starts, units);
+  for (let shape = 0, first = 0; shape < ends.length; first = ends[shape++]) {
+    const end = ends[shape];
+    if (first === end) continue;
     headers[shape] ??= headerOf(simplified(boxes.shapes[shape]), copy);
     records.open(COPY);
     records.addAll(headers[shape]);
-    for (const box of list) {
-      const part = boxes.toPart[box];
-      const source = sources[boxes.fromPart[box]] + boxes.fromOffset[box] * from.elementBytes - from.start;
-      const first = holders ? holders.starts[part] : part;
-      const last = holders && !isWhole(part) ? holders.starts[part + 1] : first + 1;
-      for (let i = first; i < last; i++) {
-        const target = targets[holders ? holders.order[i] : i] + boxes.toOffset[box] * to.elementBytes;
-        records.add(backwards ? target : source);
-        records.add(backwards ? source : target);
-      }
+    if (holders) {
+      for (let i = first; i < end; i++)
+        writeMulticast(copy, holders, list[i], isWhole(boxes.toPart[list[i]]), records);
+    } else {
+      const at = records.claim(2 * (end - first));
+      writeSide(
+        records.words,
+        backwards ? at + 1 : at,
+        from,
+        boxes.fromPart,
+        boxes.fromOffset,
+        list,
+        first,
+        end,
+      );
+      writeSide(records.words, backwards ? at : at + 1, to, boxes.toPart, boxes.toOffset, list, first, end);
     }
     records.close();
   }
@@ -155,20 +224,54 @@ function pureCopy({ boxes, from, to, parts, backwards }: Copy): Job["copies"] {
   return { to: to.store, alias: { of: from.store, blocks: boxes.fromPart, offsets } };
 }
 
+function readsEvery({ shapes, fromOffset }: Boxes, step: number): boolean {
+  if (!shapes.every(({ loops, run }) => run === 1 && loops.every(({ from }) => from % step === 0)))
+    return false;
+  for (let box = 0; box < fromOffset.length; box++) if (fromOffset[box] % step) return false;
+  return true;
+}
+
+const THINNED = new WeakMap<Boxes, { step: number; boxes: Boxes }>();
+
+/** The same copy from blocks that have only every `step`th element. */
+function thinned(boxes: Boxes, step: number): Boxes {
+  const known = THINNED.get(boxes);
+  if (known?.step === step) return known.boxes;
+  const result = {
+    ...boxes,
+    shapes: boxes.shapes.map(({ loops, run }) =>
+      simplified({ loops: loops.map((loop) => ({ ...loop, from: loop.from / step })), run }),
+    ),
+    fromOffset: boxes.fromOffset.map((offset) => offset / step),
+  };
+  THINNED.set(boxes, { step, boxes: result });
+  return result;
+}
+
 function copyJob(copy: Copy): Job {
   const { boxes, from, to, parts, holders, backwards = false } = copy;
-  const { cost } = summaryOf(boxes, parts);
+  const summary = summaryOf(boxes, parts);
+  const { cost } = summary;
   const headers: number[][] = [];
   return {
     units: parts,
     cost: holders ? cost.map((each, part) => each * (holders.starts[part + 1] - holders.starts[part])) : cost,
     accesses: [
-      { store: from.store, writes: backwards, blocks: boxes.fromPart, units: boxes.toPart },
-      { store: to.store, writes: !backwards, blocks: counting(parts) },
+      { store: from.store, blocks: boxes.fromPart, writes: backwards, units: boxes.toPart },
+      { store: to.store, blocks: counting(parts), writes: !backwards },
     ],
     copies: pureCopy(copy),
-    reads: from.store.kind === "slice" ? undefined : { from: from.store, boxes },
-    write: (records, units) => writeCopies(copy, headers, records, units),
+    reads:
+      from.store.kind === "slice"
+        ? undefined
+        : {
+            from: from.store,
+            boxes,
+            thinned: (store, step) =>
+              copyJob({ ...copy, from: { ...from, store }, boxes: thinned(boxes, step) }),
+          },
+    readsEvery: (step, store) => store === from.store && !backwards && readsEvery(boxes, step),
+    write: (records, units) => writeCopies(copy, summary, headers, records, units),
   };
 }
 

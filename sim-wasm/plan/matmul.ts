@@ -2,11 +2,12 @@
 
 import { counting, picked } from "../../ir/base/columns.js";
 import { bytesOf } from "../../ir/base/dtype.js";
-import { product, range } from "../../ir/base/shape.js";
+import { product, range, sum } from "../../ir/base/shape.js";
+import { elementsCopied } from "../../ir/program/liveness.js";
 import type { Boxes, BoxShape } from "../../ir/program/program.js";
 import type { MatmulVertex } from "../../ir/vertex/ir.js";
 import { AUDIT_MATMUL, FREE_SCRATCH, MATMUL, PACK, WIDEN } from "../assembly/layout.js";
-import { firstOfEach, type Job, type Operand, Store } from "./jobs.js";
+import { firstOfEach, type Job, listJob, type Operand, Store, type Variant } from "./jobs.js";
 import type { Records } from "./records.js";
 
 export function matmulCost(
@@ -44,33 +45,6 @@ export function literalMatmul(
   };
 }
 
-/** The words that start a record, and the cost of each unit in it. */
-interface Variant {
-  readonly words: readonly number[];
-  readonly cost: number;
-}
-
-/** A job whose records are a variant's words and then some units' addresses. It writes its last operand. */
-function listJob(kind: number, variants: readonly Variant[], operands: readonly Operand[]): Job {
-  return {
-    units: variants.length,
-    cost: Float32Array.from(variants, ({ cost }) => cost),
-    accesses: operands.map((operand, i) => ({ ...operand, writes: i === operands.length - 1 })),
-    write(records, units) {
-      const addresses = operands.map(({ store }) => store.addresses);
-      const lists = new Map<Variant, number[]>();
-      for (const unit of units) if (!lists.get(variants[unit])?.push(unit)) lists.set(variants[unit], [unit]);
-      for (const [{ words }, list] of lists) {
-        records.open(kind);
-        records.addAll(words);
-        for (const unit of list)
-          for (let i = 0; i < operands.length; i++) records.add(addresses[i][operands[i].blocks[unit]]);
-        records.close();
-      }
-    },
-  };
-}
-
 /** The rows of which a box reads anything, if it starts at `start`. */
 function rowsOfBox({ rows, outGrain }: MatmulVertex, { loops, run }: BoxShape, start: number): Int32Array {
   const found = new Set<number>();
@@ -83,37 +57,73 @@ function rowsOfBox({ rows, outGrain }: MatmulVertex, { loops, run }: BoxShape, s
   return Int32Array.from(found);
 }
 
-/** For each block of the output, a variant that computes only the rows that are read. */
-function trimmedVariants(type: MatmulVertex, out: Store, readers: readonly Boxes[]): Variant[] {
-  const { rows } = type;
-  const read = new Uint8Array(out.blocks * rows);
-  for (const { shapes, shape, fromPart, fromOffset } of readers) {
-    const known = shapes.map(() => new Map<number, Int32Array>());
-    for (let box = 0; box < shape.length; box++) {
-      let found = known[shape[box]].get(fromOffset[box]);
-      if (!found) {
-        found = rowsOfBox(type, shapes[shape[box]], fromOffset[box]);
-        known[shape[box]].set(fromOffset[box], found);
-      }
-      for (let i = 0; i < found.length; i++) read[fromPart[box] * rows + found[i]] = 1;
-    }
+/** For each block of the output and each of its rows, 1 if some box reads it. */
+function markRows(
+  type: MatmulVertex,
+  { shapes, shape, fromPart, fromOffset }: Boxes,
+  read: Uint8Array,
+): void {
+  const known = shapes.map((): Int32Array[] => []);
+  for (let box = 0; box < shape.length; box++) {
+    const byOffset = known[shape[box]];
+    byOffset[fromOffset[box]] ??= rowsOfBox(type, shapes[shape[box]], fromOffset[box]);
+    const found = byOffset[fromOffset[box]];
+    const first = fromPart[box] * type.rows;
+    for (let i = 0; i < found.length; i++) read[first + found[i]] = 1;
   }
-  const patterns = new TextDecoder().decode(read);
-  const variants = new Map<string, Variant>();
-  return range(out.blocks).map((block) => {
-    const pattern = patterns.slice(block * rows, (block + 1) * rows);
-    const wanted = variants.has(pattern) ? [] : range(rows).filter((row) => read[block * rows + row]);
-    const variant = variants.get(pattern) ?? {
-      words: headerOf(type, wanted),
-      cost: matmulCost(type, wanted.length),
-    };
-    variants.set(pattern, variant);
-    return variant;
-  });
 }
 
-/** Each part of an operand is made ready once, however many tiles hold it. */
-export function matmulJobs(type: MatmulVertex, [input, weights, out]: readonly Operand[]): Job[] {
+interface Trimmed {
+  readonly variants: readonly Variant[];
+  /** For each block of the output. */
+  readonly variantOf: Int32Array;
+}
+
+/** Variants that compute only the rows that are read. */
+function trim(type: MatmulVertex, blocks: number, readers: readonly Boxes[]): Trimmed {
+  const { rows } = type;
+  const read = new Uint8Array(blocks * rows);
+  for (const boxes of readers) markRows(type, boxes, read);
+  const patterns = new TextDecoder().decode(read);
+  const numbers = new Map<string, number>();
+  const variants: Variant[] = [];
+  const variantOf = new Int32Array(blocks);
+  for (let block = 0; block < blocks; block++) {
+    const pattern = patterns.slice(block * rows, (block + 1) * rows);
+    if (!numbers.has(pattern)) {
+      const wanted = range(rows).filter((row) => read[block * rows + row]);
+      numbers.set(pattern, variants.push(variantFor(type, wanted)) - 1);
+    }
+    variantOf[block] = numbers.get(pattern) as number;
+  }
+  return { variants, variantOf };
+}
+
+function variantFor(type: MatmulVertex, wanted: readonly number[]): Variant {
+  return { words: headerOf(type, wanted), cost: matmulCost(type, wanted.length) };
+}
+
+/** By the first reader. Repeated layers have the same readers, and are trimmed once. */
+const TRIMMED = new WeakMap<Boxes, { question: readonly unknown[]; answer: Trimmed }>();
+
+/** Undefined where so nearly all is read that it is not worth looking. */
+function trimmed(type: MatmulVertex, out: Store, readers: readonly Boxes[]): Trimmed | undefined {
+  const elements = (out.blocks * out.blockBytes) / bytesOf(type.partials);
+  if (!readers.length || sum(readers.map(elementsCopied)) > 0.97 * elements) return undefined;
+  const question = [type, out.blocks, readers.length, ...readers];
+  const known = TRIMMED.get(readers[0]);
+  if (known?.question.every((each, i) => each === question[i])) return known.answer;
+  const answer = trim(type, out.blocks, readers);
+  TRIMMED.set(readers[0], { question, answer });
+  return answer;
+}
+
+/** Each part of an operand is made ready once, however many tiles hold it. `readers` are all that read the result. */
+export function matmulJobs(
+  type: MatmulVertex,
+  [input, weights, out]: readonly Operand[],
+  readers?: readonly Boxes[],
+): Job[] {
   const jobs: Job[] = [];
   const size = bytesOf(type.input);
   const prepared = ({ store, blocks }: Operand, kind: number, words: number[]): Operand => {
@@ -121,26 +131,19 @@ export function matmulJobs(type: MatmulVertex, [input, weights, out]: readonly O
     const result = new Store(used.length, (store.blockBytes / size) * 4, "local");
     const renumbered = new Int32Array(store.blocks);
     for (let i = 0; i < used.length; i++) renumbered[used[i]] = i;
-    const variants = new Array(used.length).fill({ words, cost: 10 + result.blockBytes / 12 });
-    jobs.push(
-      listJob(kind, variants, [
-        { store, blocks: used },
-        { store: result, blocks: counting(used.length) },
-      ]),
-    );
+    const operands = [
+      { store, blocks: used },
+      { store: result, blocks: counting(used.length) },
+    ];
+    jobs.push({
+      ...listJob(kind, [{ words, cost: 10 + result.blockBytes / 12 }], operands),
+      packedBytes: result.bytes,
+    });
     return { store: result, blocks: picked(renumbered, blocks) };
   };
   const rows = type.input === "f16" ? prepared(input, WIDEN, [input.store.blockBytes / size]) : input;
   const operands = [rows, prepared(weights, PACK, panelsOf(type)), out];
-  const whole = { words: headerOf(type, range(type.rows)), cost: matmulCost(type, type.rows) };
-  const trimmed = (readers: readonly Boxes[]): Job => {
-    const variants = trimmedVariants(type, out.store, readers);
-    return listJob(
-      MATMUL,
-      Array.from(out.blocks, (block) => variants[block]),
-      operands,
-    );
-  };
-  const job = listJob(MATMUL, new Array(out.blocks.length).fill(whole), operands);
-  return [...jobs, { ...job, trimming: { output: out.store, trimmed } }];
+  const less = readers && trimmed(type, out.store, readers);
+  const variants = less?.variants ?? [variantFor(type, range(type.rows))];
+  return [...jobs, listJob(MATMUL, variants, operands, less && picked(less.variantOf, out.blocks))];
 }

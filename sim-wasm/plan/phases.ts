@@ -24,6 +24,7 @@ export interface Sharing {
 export interface Phase {
   readonly jobs: readonly Job[];
   readonly tasks: number;
+  readonly cost: number;
   /** How many threads it is worth. */
   readonly threads: number;
   /** For each job, the task of each unit. */
@@ -38,15 +39,23 @@ interface Numbered {
   readonly base: number;
 }
 
+function tasksOf(units: Int32Array, taskOf: Int32Array): Int32Array {
+  const tasks = new Int32Array(units.length);
+  for (let i = 0; i < units.length; i++) tasks[i] = units[i] < 0 ? -1 : taskOf[units[i]];
+  return tasks;
+}
+
 /** A union-find over the units of some jobs, which are added last first. */
 class Clusters {
-  readonly jobs: { readonly job: Job; readonly base: number }[] = [];
-  totalCost = 0;
-  greatestCost = 0;
-  greatestBytes = 0;
+  private readonly jobs: { readonly job: Job; readonly base: number }[] = [];
+  private totalCost = 0;
+  private greatestCost = 0;
+  private greatestBytes = 0;
   /** The costliest single unit, which no cut could make smaller. */
-  greatestUnit = 0;
-  stagedBytes = 0;
+  private greatestUnit = 0;
+  /** What a cluster may cost, for the threads to stay balanced. */
+  private mostCost = 0;
+  private stagedBytes = 0;
   private count = 0;
   private parent = new Int32Array(0);
   private cost = new Float64Array(0);
@@ -56,18 +65,33 @@ class Clusters {
   /** Reads of stores that nothing writes so far. */
   private readonly reads = new Map<Store, Numbered[]>();
 
-  add(job: Job): void {
+  constructor(private readonly sharing: Sharing) {}
+
+  /** Adds a job, unless that would make the clusters too large. After a refusal, only `finish` may be called. */
+  tryAdd(job: Job): boolean {
+    const { count, totalCost, greatestBytes } = this;
+    const before = [this.parent, this.cost, this.bytes].map((column) => column.slice(0, count));
+    const owners = job.accesses.map(({ store }) => [store, this.owners.get(store)?.slice()] as const);
+    if (this.add(job)) return true;
+    this.jobs.pop();
+    [this.count, this.totalCost, this.greatestBytes] = [count, totalCost, greatestBytes];
+    for (const [i, column] of [this.parent, this.cost, this.bytes].entries()) column.set(before[i]);
+    for (const [store, old] of owners) {
+      if (old) this.owners.set(store, old);
+      else this.owners.delete(store);
+    }
+    return false;
+  }
+
+  /** Whether the clusters stay small. The first job is added in full even if they do not. */
+  add(job: Job): boolean {
     const base = this.count;
     this.jobs.push({ job, base });
     this.reserve(base + job.units);
-    for (let unit = 0; unit < job.units; unit++) {
-      const cost = typeof job.cost === "number" ? job.cost : job.cost[unit];
-      this.parent[base + unit] = base + unit;
-      this.cost[base + unit] = cost;
-      this.totalCost += cost;
-      if (cost > this.greatestUnit) this.greatestUnit = cost;
-    }
+    this.addUnits(job, base);
     this.stagedBytes += job.staging?.store.bytes ?? 0;
+    const { threads, leastNs } = this.sharing;
+    this.mostCost = Math.max(leastNs, this.totalCost / (threads * 6), this.greatestUnit * 1.25);
     for (const access of job.accesses) {
       const { store } = access;
       // A slice has one job that writes it, or none.
@@ -80,23 +104,14 @@ class Clusters {
       const owners = this.owners.get(store);
       if (owners) for (const each of waiting.splice(0)) this.join(each, owners);
     }
+    return !this.isTooLarge() && this.stagedBytes <= STAGED_BYTES;
   }
 
-  finish({ threads, leastNs }: Sharing): Phase {
+  finish(): Phase {
+    const { threads, leastNs } = this.sharing;
     const taskOf = new Int32Array(this.count);
     const wanted = Math.min(LONGEST_TASK_NS, Math.max(leastNs / 4, this.totalCost / (threads * 16)));
-    let [tasks, cost, bytes] = [0, Infinity, 0];
-    // A cluster's root is its lowest unit, so tasks follow the order of the last job.
-    for (let unit = 0; unit < this.count; unit++) {
-      const root = this.find(unit);
-      if (root === unit) {
-        if (cost >= wanted || (bytes && bytes + this.bytes[unit] > TASK_BYTES))
-          [tasks, cost, bytes] = [tasks + 1, 0, 0];
-        cost += this.cost[unit];
-        bytes += this.bytes[unit];
-      }
-      taskOf[unit] = root === unit ? tasks - 1 : taskOf[root];
-    }
+    const tasks = this.gather(wanted, taskOf);
     const jobs = this.jobs.toReversed();
     const local = [...this.owners].filter(
       ([store]) => store.kind === "local" && this.greatestBytes <= CLUSTER_BYTES,
@@ -104,12 +119,51 @@ class Clusters {
     return {
       jobs: jobs.map(({ job }) => job),
       tasks,
+      cost: this.totalCost,
       threads: Math.min(threads, tasks, Math.ceil(this.totalCost / leastNs) || 1),
       taskOf: jobs.map(({ job, base }) => taskOf.subarray(base, base + job.units)),
-      blockTasks: new Map(
-        local.map(([store, owners]) => [store, owners.map((unit) => (unit < 0 ? -1 : taskOf[unit]))]),
-      ),
+      blockTasks: new Map(local.map(([store, owners]) => [store, tasksOf(owners, taskOf)])),
     };
+  }
+
+  private isTooLarge(): boolean {
+    return this.greatestCost > this.mostCost || this.greatestBytes > CLUSTER_BYTES;
+  }
+
+  private addUnits({ units, cost }: Job, base: number): void {
+    if (typeof cost === "number") this.cost.fill(cost, base, base + units);
+    else this.cost.set(cost.subarray(0, units), base);
+    let total = 0;
+    let greatest = this.greatestUnit;
+    for (let unit = base; unit < base + units; unit++) {
+      this.parent[unit] = unit;
+      total += this.cost[unit];
+      if (this.cost[unit] > greatest) greatest = this.cost[unit];
+    }
+    this.totalCost += total;
+    this.greatestUnit = greatest;
+  }
+
+  /** Gathers clusters into tasks that cost about `wanted`, and counts those. */
+  private gather(wanted: number, taskOf: Int32Array): number {
+    let tasks = 0;
+    let cost = Infinity;
+    let bytes = 0;
+    // A cluster's root is its lowest unit, so tasks follow the order of the last job.
+    for (let unit = 0; unit < this.count; unit++) {
+      if (this.parent[unit] !== unit) {
+        taskOf[unit] = taskOf[this.parent[unit]];
+        continue;
+      }
+      if (cost >= wanted || (bytes && bytes + this.bytes[unit] > TASK_BYTES)) {
+        tasks++;
+        cost = bytes = 0;
+      }
+      cost += this.cost[unit];
+      bytes += this.bytes[unit];
+      taskOf[unit] = tasks - 1;
+    }
+    return tasks;
   }
 
   private reserve(count: number): void {
@@ -149,37 +203,22 @@ class Clusters {
       }
       if (cost[root] > this.greatestCost) this.greatestCost = cost[root];
       if (bytes[root] > this.greatestBytes) this.greatestBytes = bytes[root];
+      if (this.jobs.length > 1 && this.isTooLarge()) return;
     }
   }
-}
-
-function isAcceptable(clusters: Clusters, { threads, leastNs }: Sharing): boolean {
-  const balanced = Math.max(leastNs, clusters.totalCost / (threads * 6), clusters.greatestUnit * 1.25);
-  return (
-    clusters.greatestCost <= balanced &&
-    clusters.greatestBytes <= CLUSTER_BYTES &&
-    clusters.stagedBytes <= STAGED_BYTES
-  );
 }
 
 /** Without `fuse`, each job is a phase. */
 export function phasesOf(jobs: readonly Job[], sharing: Sharing, fuse: boolean): Phase[] {
   const phases: Phase[] = [];
   for (let end = jobs.length; end > 0; ) {
-    let clusters = new Clusters();
+    const clusters = new Clusters(sharing);
     let start = end - 1;
     clusters.add(jobs[start]);
     // Two ports that fill in one array must take turns.
-    while (fuse && start > 0 && !jobs[start - 1].staging?.partial) {
-      clusters.add(jobs[start - 1]);
-      if (!isAcceptable(clusters, sharing)) {
-        clusters = new Clusters();
-        for (let at = end - 1; at >= start; at--) clusters.add(jobs[at]);
-        break;
-      }
+    while (fuse && start > 0 && !jobs[start - 1].staging?.partial && clusters.tryAdd(jobs[start - 1]))
       start--;
-    }
-    phases.push(clusters.finish(sharing));
+    phases.push(clusters.finish());
     end = start;
   }
   return phases.reverse();

@@ -1,7 +1,7 @@
 // Derives the host's private schedule from a program: its control flow, with batches of tasks as leaves.
 import { bytesOf } from "../../ir/base/dtype.js";
-import { range } from "../../ir/base/shape.js";
-import { liveness } from "../../ir/program/liveness.js";
+import { sum } from "../../ir/base/shape.js";
+import { liveness, touchesOf } from "../../ir/program/liveness.js";
 import type {
   Action,
   EntryPoint,
@@ -16,10 +16,11 @@ import { FIRST_KERNEL, FORGET, SCRATCH_BYTES } from "../assembly/layout.js";
 import type { Kernel } from "../kernels/compile.js";
 import { streamJob, transferJob } from "./copies.js";
 import { compactHomes, type Homes, isWork, literalHomes, type Work } from "./homes.js";
+import { withLayersInlined } from "./inline.js";
 import { type Job, Store } from "./jobs.js";
-import type { Sharing } from "./phases.js";
+import { phasesOf, type Sharing } from "./phases.js";
 import { type Batch, TaskTable } from "./segments.js";
-import { hoist, withoutDeadResults, withoutPureCopies } from "./shortcuts.js";
+import { hoist, withMatmulsLowered, withoutPureCopies } from "./shortcuts.js";
 import { type ComputeContext, checkedJob, fastJobs } from "./vertices.js";
 
 type Of<Kind extends Step["kind"]> = Extract<Step, { kind: Kind }>;
@@ -71,8 +72,6 @@ export interface Plan {
   readonly prepare: readonly HostStep[];
   readonly ipus: readonly IpuPlan[];
   readonly homes: Homes;
-  /** In the order of their record kinds. */
-  readonly kernels: readonly Kernel[];
   readonly sites: readonly Site[];
   /** The most threads that any batch is worth. */
   readonly threads: number;
@@ -80,6 +79,12 @@ export interface Plan {
 
 /** Results are kept from run to run only while an IPU's lasting memory stays below this. */
 const MOST_KEPT_BYTES = 2.5 * 2 ** 30;
+
+/** A branch may run seldom, as a language model's prefill does, so it keeps no more than this of packed weights. */
+const MOST_PACKED_IN_BRANCH = 64 * 2 ** 20;
+
+/** Whether steps run only after a load has ended, so that their work can be hoisted, and if so whether on every run. */
+type Hoisting = "none" | "certain" | "in branch";
 
 /** Checked mode: what a variable held in an earlier life must not pass for a value. */
 function forgetJob(store: Store): Job {
@@ -119,8 +124,7 @@ class Planner {
     );
   }
 
-  /** `hoisting` is for steps that run only after a load has ended. */
-  sequence(steps: Sequence, hoisting: boolean): HostStep[] {
+  sequence(steps: Sequence, hoisting: Hoisting): HostStep[] {
     const result: HostStep[] = [];
     let run: Work[] = [];
     const flush = (): void => {
@@ -148,8 +152,9 @@ class Planner {
     );
   }
 
-  private other(step: Exclude<Step, Work>, hoisting: boolean): HostStep[] {
-    const inner = (steps: Sequence): HostStep[] => this.sequence(steps, hoisting);
+  private other(step: Exclude<Step, Work>, hoisting: Hoisting): HostStep[] {
+    const within = step.kind === "if" && hoisting !== "none" ? "in branch" : hoisting;
+    const inner = (steps: Sequence): HostStep[] => this.sequence(steps, within);
     switch (step.kind) {
       case "repeat":
         return [{ ...step, body: inner(step.body) }];
@@ -180,7 +185,7 @@ class Planner {
               group: this.program.variables[stream.variable].group,
               ...stream,
             })),
-            false,
+            "none",
           );
         return [...streams(step.args), { kind: "callback", step }, ...streams(step.results)];
       }
@@ -196,21 +201,23 @@ class Planner {
   }
 
   /** No link comes between these steps, so each IPU can do its own in one go. */
-  private segments(steps: readonly Work[], hoisting: boolean): Segment[] {
+  private segments(steps: readonly Work[], hoisting: Hoisting): Segment[] {
     const ipuOf = (step: Work): number => this.program.groups[step.group].ipu;
     return [...new Set(steps.map(ipuOf))].map((ipu) => {
       const locals = new Map<number, Store>();
       const jobs = steps.filter((step) => ipuOf(step) === ipu).flatMap((step) => this.jobsOf(step, locals));
       if (this.checked) return this.segment(ipu, jobs);
-      const fewer = withoutPureCopies(withoutDeadResults(jobs));
-      return this.segment(ipu, hoisting ? this.withoutSteadyJobs(ipu, fewer) : fewer);
+      const fewer = withoutPureCopies(withMatmulsLowered(jobs));
+      return this.segment(ipu, hoisting === "none" ? fewer : this.withoutSteadyJobs(ipu, fewer, hoisting));
     });
   }
 
-  private withoutSteadyJobs(ipu: number, jobs: Job[]): Job[] {
+  private withoutSteadyJobs(ipu: number, jobs: Job[], hoisting: Hoisting): Job[] {
     const { once, rest, kept } = hoist(jobs, this.fixed);
     const { ends } = this.homes;
     if (!once.length || kept.reduce((end, store) => end + store.bytes, ends[ipu]) > MOST_KEPT_BYTES)
+      return jobs;
+    if (hoisting === "in branch" && sum(once.map((job) => job.packedBytes ?? 0)) > MOST_PACKED_IN_BRANCH)
       return jobs;
     for (const store of kept) {
       store.kind = "lasting";
@@ -229,6 +236,9 @@ class Planner {
 
   private jobsOf(step: Work, locals: Map<number, Store>): Job[] {
     const { program, checked, kernels } = this;
+    // A variable that is used again, as by inlined layers, gets a store for each of its values.
+    if (!checked && accessesOf(step, program).writes.some((id) => locals.has(id)))
+      for (const [id, touch] of touchesOf(step, program)) if (touch === "overwrite") locals.delete(id);
     const context: ComputeContext = {
       program,
       checked,
@@ -256,35 +266,42 @@ class Planner {
   }
 }
 
+/** Told what a plan will need as soon as that is known, so that it can be made ready meanwhile. */
+export interface Needs {
+  /** In the order of their record kinds. */
+  kernels(kernels: readonly Kernel[]): Promise<void>;
+  /** The most that any batch is worth. */
+  threads(count: number): void;
+}
+
 /** `pace` is awaited between segments. */
 export async function planOf(
   program: Program,
   checked: boolean,
   sharing: Sharing,
   pace: (done: number, total: number) => Promise<void>,
+  needs: Needs,
 ): Promise<Plan> {
-  const planner = new Planner(program, checked, sharing);
-  const plan = (entry: EntryPoint): HostStep[] => planner.sequence(program.entries[entry], entry === "run");
+  const planned = checked ? program : withLayersInlined(program);
+  const planner = new Planner(planned, checked, sharing);
+  const plan = (entry: EntryPoint): HostStep[] =>
+    planner.sequence(planned.entries[entry], entry === "run" ? "certain" : "none");
   const entries = { load: plan("load"), configure: plan("configure"), read: plan("read"), run: plan("run") };
   const { homes, pending, prepare, sites } = planner;
-  const tables = homes.ends.map((end) => new TaskTable(end, sharing, !checked));
-  for (const at of range(pending.length)) {
+  await needs.kernels(planner.kernels);
+  const tables = homes.ends.map((end) => new TaskTable(end));
+  let threads = 1;
+  for (const [at, { segment, jobs }] of pending.entries()) {
     await pace(at, pending.length);
-    pending[at].segment.batches = tables[pending[at].segment.ipu].add(pending[at].jobs);
+    const phases = phasesOf(jobs, sharing, !checked);
+    threads = phases.reduce((most, phase) => Math.max(most, phase.threads), threads);
+    needs.threads(threads);
+    segment.batches = tables[segment.ipu].add(phases);
   }
-  return {
-    entries,
-    prepare,
-    homes,
-    sites,
-    ipus: tables.map(({ records, bounds, arenaEnd }) => ({
-      records: records.finish(),
-      recordsStart: arenaEnd,
-      bounds: Uint32Array.from(bounds),
-    })),
-    kernels: planner.kernels,
-    threads: pending
-      .flatMap(({ segment }) => segment.batches)
-      .reduce((most, { threads }) => Math.max(most, threads), 1),
-  };
+  const ipus = tables.map(({ records, bounds, arenaEnd }) => ({
+    records: records.finish(),
+    recordsStart: arenaEnd,
+    bounds: Uint32Array.from(bounds),
+  }));
+  return { entries, prepare, homes, sites, ipus, threads };
 }

@@ -1,6 +1,6 @@
 /** Writes the records that assembly/layout.ts describes. */
 export class Records {
-  private words = new Int32Array(1024);
+  words = new Int32Array(1024);
   private length = 0;
   private opened = 0;
 
@@ -15,16 +15,20 @@ export class Records {
   }
 
   add(word: number): void {
-    if (this.length === this.words.length) {
-      const grown = new Int32Array(this.length * 2);
-      grown.set(this.words);
-      this.words = grown;
-    }
+    if (this.length === this.words.length) this.grow(1);
     this.words[this.length++] = word;
   }
 
+  /** Adds `count` words, which the caller fills in: those of `words` from the index returned. */
+  claim(count: number): number {
+    if (this.length + count > this.words.length) this.grow(count);
+    this.length += count;
+    return this.length - count;
+  }
+
   addAll(words: readonly number[]): void {
-    for (let i = 0; i < words.length; i++) this.add(words[i]);
+    const at = this.claim(words.length);
+    for (let i = 0; i < words.length; i++) this.words[at + i] = words[i];
   }
 
   close(): void {
@@ -39,5 +43,11 @@ export class Records {
 
   finish(): Int32Array {
     return this.words.subarray(0, this.length);
+  }
+
+  private grow(count: number): void {
+    const grown = new Int32Array(4 * (this.length + count));
+    grown.set(this.words);
+    this.words = grown;
   }
 }

@@ -3,8 +3,8 @@
 import { groupBy } from "../../ir/base/columns.js";
 import { FirstFit } from "../../ir/program/packing.js";
 import { FREE_SCRATCH } from "../assembly/layout.js";
-import type { Job, Staging, Store } from "./jobs.js";
-import { type Phase, phasesOf, type Sharing } from "./phases.js";
+import type { Staging, Store } from "./jobs.js";
+import type { Phase } from "./phases.js";
 import { Records } from "./records.js";
 
 /** Tasks `first` up to `end` of an IPU, and the slices that the host moves around them. */
@@ -16,6 +16,9 @@ export interface Batch {
   readonly slices: readonly (Omit<Staging, "store"> & { readonly address: number })[];
 }
 
+/** The longest task that short steps are joined into. */
+const SERIAL_NS = 500_000;
+
 /** The first and last phase that touch each store that needs a place. */
 function livesOf(phases: readonly Phase[]): Map<Store, { start: number; end: number }> {
   const lives = new Map<Store, { start: number; end: number }>();
@@ -26,6 +29,18 @@ function livesOf(phases: readonly Phase[]): Map<Store, { start: number; end: num
   return lives;
 }
 
+/** Stacks each block in the scratch area of its task. */
+function inScratch(pitch: number, tasks: Int32Array, tops: Uint32Array): Uint32Array {
+  const addresses = new Uint32Array(tasks.length).fill(FREE_SCRATCH);
+  for (let block = 0; block < tasks.length; block++) {
+    const task = tasks[block];
+    if (task < 0) continue;
+    addresses[block] = pitch % 32 ? tops[task] : (tops[task] + 31) & ~31;
+    tops[task] = addresses[block] + pitch;
+  }
+  return addresses;
+}
+
 /** All the tasks of one IPU. */
 export class TaskTable {
   readonly records = new Records();
@@ -34,18 +49,30 @@ export class TaskTable {
   /** The end of the arena, which every segment uses afresh for its own stores. */
   arenaEnd: number;
 
-  constructor(
-    private readonly arenaStart: number,
-    private readonly sharing: Sharing,
-    private readonly fuse: boolean,
-  ) {
+  constructor(private readonly arenaStart: number) {
     this.arenaEnd = arenaStart;
   }
 
-  add(jobs: readonly Job[]): Batch[] {
-    const phases = phasesOf(jobs, this.sharing, this.fuse);
+  add(phases: readonly Phase[]): Batch[] {
     this.place(phases);
-    return phases.map((phase) => this.write(phase));
+    const batches: Batch[] = [];
+    /** What the last batch costs, if it is one task with no slices. */
+    let serialNs = Infinity;
+    for (const phase of phases) {
+      const batch = this.write(phase);
+      // Going into Wasm and back takes as long as a short step, so short steps on one thread become one task.
+      if (batch.threads > 1 || batch.slices.length || phase.cost > SERIAL_NS || !phase.tasks) {
+        batches.push(batch);
+        serialNs = Infinity;
+        continue;
+      }
+      const joins = serialNs + phase.cost <= SERIAL_NS;
+      const { first } = joins ? (batches.pop() as Batch) : batch;
+      this.bounds.splice(first + 1, Infinity, this.records.bytes);
+      batches.push({ ...batch, first, end: first + 1 });
+      serialNs = phase.cost + (joins ? serialNs : 0);
+    }
+    return batches;
   }
 
   /** A store that lives within one phase goes to the scratch area of whichever thread runs each task. */
@@ -54,16 +81,8 @@ export class TaskTable {
     const tops = phases.map(({ tasks }) => new Uint32Array(tasks).fill(FREE_SCRATCH));
     for (const [store, life] of [...livesOf(phases)].sort(([a], [b]) => b.bytes - a.bytes)) {
       const tasks = life.start === life.end && phases[life.start].blockTasks.get(store);
-      if (tasks) {
-        const top = tops[life.start];
-        store.addresses = new Uint32Array(store.blocks).map((_, block) => {
-          const task = tasks[block];
-          if (task < 0) return FREE_SCRATCH;
-          const address = store.pitch % 32 ? top[task] : (top[task] + 31) & ~31;
-          top[task] = address + store.pitch;
-          return address;
-        });
-      } else {
+      if (tasks) store.addresses = inScratch(store.pitch, tasks, tops[life.start]);
+      else {
         const start = this.arenaStart + arena.place([life], store.bytes);
         store.placeAt(start);
         this.arenaEnd = Math.max(this.arenaEnd, start + store.bytes);
@@ -75,10 +94,11 @@ export class TaskTable {
     const first = this.bounds.length - 1;
     const groups = taskOf.map((keys) => groupBy(keys, tasks));
     for (let task = 0; task < tasks; task++) {
-      groups.forEach(({ order, starts }, job) => {
+      for (let job = 0; job < jobs.length; job++) {
+        const { order, starts } = groups[job];
         if (starts[task] < starts[task + 1])
           jobs[job].write(this.records, order.subarray(starts[task], starts[task + 1]));
-      });
+      }
       this.bounds.push(this.records.bytes);
     }
     const slices = jobs.flatMap(({ staging }) => {

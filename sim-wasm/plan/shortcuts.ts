@@ -1,7 +1,9 @@
 // Work that fast mode need not do on every run, or at all.
 
 import { picked } from "../../ir/base/columns.js";
-import type { Access, Job, Store } from "./jobs.js";
+import { type Access, type Job, Store } from "./jobs.js";
+import { matmulJobs } from "./matmul.js";
+import { LEAST_RESULTS, oneColumnJob, oneRowJob } from "./matvec.js";
 
 /** The positions of the jobs that touch each store, and of those that write it. */
 function usesOf(jobs: readonly Job[]): Map<Store, { touches: number[]; writes: number[] }> {
@@ -17,18 +19,38 @@ function usesOf(jobs: readonly Job[]): Map<Store, { touches: number[]; writes: n
   return uses;
 }
 
-/** Lets a job leave out the results that no exchange ever picks up, such as a convolution's border columns. */
-export function withoutDeadResults(jobs: readonly Job[]): Job[] {
-  const uses = usesOf(jobs);
-  return jobs.map((job, at) => {
-    if (job.trimming?.output.kind !== "local") return job;
-    const { output, trimmed } = job.trimming;
-    const others = uses.get(output)?.touches.filter((other) => other !== at) ?? [];
-    const readers = others.map((other) => jobs[other].reads);
-    return readers.every((reader) => reader?.from === output)
-      ? trimmed(readers.flatMap((reader) => reader?.boxes ?? []))
-      : job;
-  });
+/**
+ * Gives each matmul its jobs. They leave out the results that nothing picks up: a convolution's border columns,
+ * or all columns but the first where one operand is a vector.
+ */
+export function withMatmulsLowered(given: readonly Job[]): Job[] {
+  const uses = usesOf(given);
+  const jobs = given.map((job) => [job]);
+  for (const [at, { matmul }] of given.entries()) {
+    if (!matmul) continue;
+    const { type, operands } = matmul;
+    const { store, blocks } = operands[2];
+    const others = (uses.get(store)?.touches ?? []).filter((other) => other !== at);
+    const isPrivate = store.kind === "local";
+    const reads = others.flatMap((other) => (given[other].reads?.from === store ? given[other].reads : []));
+    const byBoxes = isPrivate && reads.length === others.length;
+    const step = type.outGrain;
+    const isColumn = (): boolean =>
+      isPrivate &&
+      type.outGroups === 1 &&
+      type.rows >= LEAST_RESULTS &&
+      others.every((other) => given[other].readsEvery?.(step, store));
+    if (type.rows === 1) jobs[at] = [oneRowJob(type, operands)];
+    else if (!isColumn())
+      jobs[at] = matmulJobs(type, operands, byBoxes ? reads.map(({ boxes }) => boxes) : undefined);
+    else if (!byBoxes) jobs[at] = [oneColumnJob(type, operands, step)];
+    else {
+      const column = new Store(store.blocks, Math.ceil(store.blockBytes / step), "local");
+      jobs[at] = [oneColumnJob(type, operands.with(2, { store: column, blocks }), 1)];
+      for (const [i, other] of others.entries()) jobs[other] = [reads[i].thinned(column, step)];
+    }
+  }
+  return jobs.flat();
 }
 
 function atSource(access: Access): Access {

@@ -1,6 +1,6 @@
 // Jobs for compute steps.
 
-import { picked } from "../../ir/base/columns.js";
+import { isCounting, picked } from "../../ir/base/columns.js";
 import { bytesOf } from "../../ir/base/dtype.js";
 import { product, sum } from "../../ir/base/shape.js";
 import type { Vertices } from "../../ir/program/program.js";
@@ -10,8 +10,9 @@ import { ENTER, LEAVE } from "../assembly/layout.js";
 import type { Kernel } from "../kernels/compile.js";
 import { type Known, weightOf } from "../kernels/emit.js";
 import type { Context } from "./copies.js";
-import { firstOfEach, type Job, type Operand } from "./jobs.js";
-import { literalMatmul, matmulCost, matmulJobs } from "./matmul.js";
+import { firstOfEach, type Job, type Operand, type Store } from "./jobs.js";
+import { literalMatmul, matmulCost } from "./matmul.js";
+import { loadsEvery, plainCopy, withoutSelfCopy } from "./patterns.js";
 import type { Records } from "./records.js";
 
 export interface ComputeContext extends Context {
@@ -26,9 +27,14 @@ export interface ComputeContext extends Context {
 /** The trips that are assumed of a loop whose count is not simply a field. */
 const USUAL_TRIPS = 8;
 
+/** Equal kernels share their list of fields. */
+const COSTS = new WeakMap<Vertices["fields"], { type: VertexType; cost: number }>();
+
 /** That of the first vertex. */
 function costOf({ type, fields }: Vertices): number {
   if (type.form === "matmul") return matmulCost(type, type.rows);
+  const known = COSTS.get(fields);
+  if (known?.type === type) return known.cost;
   const tripsOf = (count: Expr): number => {
     if (count.kind !== "field") return count.kind === "const" ? count.value : USUAL_TRIPS;
     const value = fields[count.field];
@@ -41,7 +47,9 @@ function costOf({ type, fields }: Vertices): number {
     const inside = "body" in statement ? sum(statement.body.map(weigh)) : 0;
     return nest(loops) * (0.5 + weightOf(expressionsOf(statement)) + inside);
   };
-  return 10 + (nest(type.parallel) * sum(type.body.map(weigh))) / 16;
+  const cost = 10 + (nest(type.parallel) * sum(type.body.map(weigh))) / 16;
+  COSTS.set(fields, { type, cost });
+  return cost;
 }
 
 /** The innermost counts that are so small that the loop's own tests would take much of the time. */
@@ -95,6 +103,27 @@ function enter(
   records.close();
 }
 
+/** Whether `units[next]` continues the series that starts at `units[first]`. */
+function continues(
+  operands: readonly Operand[],
+  fields: readonly (number | Int32Array)[],
+  units: Int32Array,
+  first: number,
+  next: number,
+): boolean {
+  for (let edge = 0; edge < operands.length; edge++) {
+    const { blocks } = operands[edge];
+    const { addresses } = operands[edge].store;
+    const step = addresses[blocks[units[first + 1]]] - addresses[blocks[units[first]]];
+    if (addresses[blocks[units[next]]] - addresses[blocks[units[next - 1]]] !== step) return false;
+  }
+  for (let i = 0; i < fields.length; i++) {
+    const field = fields[i];
+    if (typeof field !== "number" && field[units[next]] !== field[units[first]]) return false;
+  }
+  return true;
+}
+
 /** One record runs a series of vertices whose fields agree and whose blocks lie at even steps. */
 function writeSeries(
   records: Records,
@@ -103,28 +132,20 @@ function writeSeries(
   fields: readonly (number | Int32Array)[],
   units: Int32Array,
 ): void {
-  const places = operands.map(({ store, blocks }) => {
-    const { addresses } = store;
-    const place = new Int32Array(units.length);
-    for (let i = 0; i < units.length; i++) place[i] = addresses[blocks[units[i]]];
-    return place;
-  });
-  const varying = fields.filter((field) => typeof field !== "number");
-  const continues = (first: number, i: number): boolean => {
-    for (const place of places) if (place[i] - place[i - 1] !== place[first + 1] - place[first]) return false;
-    for (const field of varying) if (field[units[i]] !== field[units[first]]) return false;
-    return true;
-  };
-  for (let first = 0, end = 1; first < units.length; first = end++) {
-    while (end < units.length && continues(first, end)) end++;
+  for (let first = 0; first < units.length; ) {
+    let end = first + 1;
+    while (end < units.length && continues(operands, fields, units, first, end)) end++;
     records.open(kind);
     records.add(end - first);
-    for (const place of places) {
-      records.add(place[first]);
-      records.add(end - first > 1 ? place[first + 1] - place[first] : 0);
+    for (let edge = 0; edge < operands.length; edge++) {
+      const { store, blocks } = operands[edge];
+      const address = store.addresses[blocks[units[first]]];
+      records.add(address);
+      records.add(end - first > 1 ? store.addresses[blocks[units[first + 1]]] - address : 0);
     }
     addFields(records, fields, units[first]);
     records.close();
+    first = end;
   }
 }
 
@@ -137,7 +158,10 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
     return { store: context.storeOf(variable), blocks: partOf ? picked(partOf, blocks) : blocks };
   });
   if (!tiles.length) return [];
-  if (type.form === "matmul") return matmulJobs(type, operands);
+  const accessesOf = (): Job["accesses"] =>
+    operands.map(({ store, blocks }, edge) => ({ store, blocks, writes: type.edges[edge].access !== "in" }));
+  if (type.form === "matmul")
+    return [{ units: 0, cost: 0, accesses: accessesOf(), matmul: { type, operands }, write: () => {} }];
 
   let units = tiles.length;
   if (operands.length === 1 && type.edges[0].access === "out" && units > operands[0].store.blocks) {
@@ -147,11 +171,14 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
     fields = fields.map((field) => (typeof field === "number" ? field : picked(field, kept)));
     units = kept.length;
   }
-  const cost = costOf(vertices);
-  const kind = context.kindOf({
-    type,
-    known: cost * units > context.leastNs ? shortCounts(type, vertices.fields) : {},
-  });
+  const isSame = (edge: number, other: number): boolean =>
+    operands[edge].store === operands[other].store &&
+    operands[edge].blocks.every((block, i) => block === operands[other].blocks[i]);
+  const lean =
+    type.custom || !type.body.some(({ kind }) => kind === "for") ? type : withoutSelfCopy(type, isSame);
+  const cost = costOf({ ...vertices, type: lean });
+  const known = cost * units > context.leastNs ? shortCounts(lean, vertices.fields) : {};
+  const kind = context.kindOf({ type: lean, known });
   const site = type.custom ? context.siteOf(vertices) : 0;
   const write = (records: Records, units: Int32Array): void => {
     if (!type.custom) writeSeries(records, kind, operands, fields, units);
@@ -161,11 +188,35 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
         writeSeries(records, kind, operands, fields, units.subarray(i, i + 1));
       });
   };
-  const accesses = operands.map((operand, edge) => ({
-    ...operand,
-    writes: type.edges[edge].access !== "in",
-  }));
-  return [{ units, cost, accesses, write, mayFault: type.custom }];
+  if (type.custom) return [{ units, cost, accesses: accessesOf(), write, mayFault: true }];
+  const readsEvery = (step: number, read: Store): boolean =>
+    operands.every(
+      ({ store }, edge) =>
+        store !== read || (type.edges[edge].access === "in" && loadsEvery(step, type, vertices.fields, edge)),
+    );
+  return [
+    {
+      units,
+      cost,
+      accesses: accessesOf(),
+      write,
+      readsEvery,
+      copies: pureCopy(type, vertices.fields, operands),
+    },
+  ];
+}
+
+function pureCopy(type: LoopVertex, fields: Vertices["fields"], operands: readonly Operand[]): Job["copies"] {
+  const copy = plainCopy(type, fields);
+  if (!copy) return undefined;
+  const [from, to] = [operands[copy.from], operands[copy.to]];
+  const whole = copy.length * bytesOf(type.edges[copy.to].dtype) === to.store.blockBytes;
+  if (!whole || to.blocks.length !== to.store.blocks || !isCounting(to.blocks) || from.store === to.store)
+    return undefined;
+  return {
+    to: to.store,
+    alias: { of: from.store, blocks: from.blocks, offsets: new Int32Array(to.store.blocks) },
+  };
 }
 
 /** Checked mode runs each vertex on its own tile's blocks. */

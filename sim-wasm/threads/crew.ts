@@ -3,7 +3,6 @@
 import { wrap } from "comlink";
 import { TilewrightError } from "../../ir/base/errors.js";
 import { throwIfCancelled } from "../../ir/base/progress.js";
-import { range } from "../../ir/base/shape.js";
 import type { Batch } from "../plan/segments.js";
 import { MAY_SLEEP, startThread, type Thread, turnEventLoop } from "../platform.js";
 import { Board, MOST_TASKS } from "./board.js";
@@ -29,11 +28,11 @@ export class Trap extends Error {
 /** Workers. They hold no reference to their crew, so a device that is dropped unclosed can be collected. */
 export class Workers {
   death: TilewrightError | undefined;
-  private readonly threads: Thread[];
+  private readonly threads: Thread[] = [];
   private readonly died: Promise<void>;
   private board: SharedArrayBuffer | undefined;
 
-  constructor(count: number) {
+  constructor() {
     let announce = (): void => {};
     this.died = new Promise((resolve) => {
       announce = resolve;
@@ -47,7 +46,11 @@ export class Workers {
       );
       announce();
     };
-    this.threads = range(count).map(() => startThread(this.onDeath));
+  }
+
+  /** Starts as many as are lacking. */
+  start(count: number): void {
+    while (this.threads.length < count) this.threads.push(startThread(this.onDeath));
   }
 
   async open(setup: Setup): Promise<void> {

@@ -8,6 +8,7 @@ import { accepts, SCALAR_OPS } from "../../ir/base/scalar-ops.js";
 import { range } from "../../ir/base/shape.js";
 import { gatherVertex, scatterVertex } from "../../ir/vertex/kinds/lookup.js";
 import { matmulVertex } from "../../ir/vertex/kinds/matmul.js";
+import { nestVertex } from "../../ir/vertex/kinds/nest.js";
 import { scanVertex } from "../../ir/vertex/kinds/scan.js";
 import { sortVertex } from "../../ir/vertex/kinds/sort.js";
 import { fusingRuntime } from "../../sim-wasm/runtime.js";
@@ -246,5 +247,61 @@ test.each(["f32", "f16"])(
     // Checked mode computes every row.
     const outputs = await runAlike(draft.program(run), draft.inputs, ONE_THREAD);
     expect(outputs.picked.data).not.toContain(0);
+  },
+);
+
+test.each([
+  ["f32", "f32", 4],
+  ["f16", "f32", 23],
+  ["f16", "f16", 6],
+])(
+  "a matmul of %s into %s of which only the first column is read gives that column",
+  async (input, partials, rows) => {
+    const [inGrain, outGrain, batch] = [input === "f16" ? 16 : 8, input === partials ? 16 : 8, 2];
+    const inBatchStride = (rows + 2) * inGrain;
+    const sizes = { input, partials, batch, rows, inBatchStride, inGrain, outGroups: 1, outGrain };
+    const { type } = matmulVertex({ ...sizes, inOffsets: [0, 2 * inGrain, inGrain] });
+    const draft = new Draft();
+    const tiles = range(3);
+    const [x, w] = [batch * inBatchStride, batch * 3 * outGrain * inGrain].map((size) =>
+      draft.variable(size, tiles, { dtype: input }),
+    );
+    const [out, column] = [outGrain, 1].map((width) =>
+      draft.variable(batch * rows * width, tiles, { dtype: partials, interleaved: true }),
+    );
+    const noise = (id) =>
+      host(
+        input,
+        range(3 * draft.variables[id].blockSize).map(
+          () => (random.next() - 0.5) * random.pick([1, 1, 1e-5, 100]),
+        ),
+      );
+    const matrix = noise(x);
+    // An f16 infinity, on one tile.
+    if (input === "f16") matrix.data[5] = 0x7c00;
+    const edge = (variable) => ({ variable, dtype: partials, blocks: Int32Array.from(tiles) });
+    const source = { offset: 0, strides: [outGrain], block: edge(out) };
+    const picks = tiles.map((part) => ({
+      toPart: part,
+      fromPart: 2 - part,
+      run: 1,
+      loops: [{ count: batch * rows, from: outGrain, to: 1 }],
+    }));
+    const copy = nestVertex({
+      loops: [{ count: batch * rows, reduced: false }],
+      sources: new Map([[0, source]]),
+      outputs: [{ term: { kind: "leaf", dtype: partials, leaf: 0 }, block: edge(column) }],
+    });
+    const readers = [draft.vertices(copy.type, [out, column], copy.fields)];
+    if (partials === "f32") readers.push(draft.exchange(out, column, picks));
+    const start = [draft.input(x, matrix), draft.input(w, noise(w)), draft.vertices(type, [x, w, out])];
+    const end = draft.output(column, "column");
+    for (const reader of readers) {
+      // Checked mode computes every column, with the other kernel.
+      const outputs = await runAlike(draft.program([...start, reader, end]), draft.inputs, ONE_THREAD);
+      expect(outputs.column.toFloat32().filter((value) => !Number.isFinite(value))).toHaveLength(
+        Number(input === "f16"),
+      );
+    }
   },
 );

@@ -49,7 +49,10 @@ function randomProgram(seed) {
       }
       if (choice < 10) return learn(to, draft.input(to, data(runs), runs));
       if (choice < 12) return draft.output(from, `out${draft.ports.length}`, runs);
-      return choice < 13 ? repeat(2, steps(1 + below(6), runs * 2)) : draft.call(steps(1 + below(4), runs));
+      if (choice < 13) return repeat(2, steps(1 + below(6), runs * 2));
+      // A layer that shares its code is inlined, so each call then has values of its own in the same variables.
+      const call = { ...draft.call(steps(1 + below(4), runs * 2)), ...(next() < 0.7 && { chargedTo: {} }) };
+      return [call, call];
     });
   const run = [...steps(25, 1), draft.output(known.at(-1), "last")];
   return [draft.program(run, load), draft.inputs];

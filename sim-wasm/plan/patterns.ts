@@ -1,0 +1,87 @@
+// What can be told from a loop vertex's body about the elements that it touches.
+import type { Vertices } from "../../ir/program/program.js";
+import type { Expr, LoopVertex, Statement } from "../../ir/vertex/ir.js";
+import { expressionsOf, statementsIn, termsOf } from "../../ir/vertex/lanes.js";
+
+/** Looks through the locals that are set once. */
+function resolverOf({ body }: LoopVertex): (expr: Expr) => Expr {
+  const values = new Map<number, Expr>();
+  for (const statement of statementsIn(body)) {
+    if (statement.kind === "let") values.set(statement.id, statement.value);
+    if (statement.kind === "assign") values.delete(statement.id);
+    if (statement.kind === "reduce") values.delete(statement.into);
+  }
+  const resolve = (expr: Expr): Expr => {
+    const value = expr.kind === "local" && values.get(expr.id);
+    return value ? resolve(value) : expr;
+  };
+  return resolve;
+}
+
+/** Whether every index at which the vertices load from an edge is a multiple of `step`. */
+export function loadsEvery(
+  step: number,
+  type: LoopVertex,
+  fields: Vertices["fields"],
+  edge: number,
+): boolean {
+  const resolve = resolverOf(type);
+  const isMultiple = (given: Expr): boolean => {
+    const expr = resolve(given);
+    if (expr.kind === "const") return expr.value % step === 0;
+    if (expr.kind === "field") {
+      const values = fields[expr.field];
+      return typeof values === "number" ? values % step === 0 : values.every((value) => value % step === 0);
+    }
+    if (expr.kind !== "op") return false;
+    return expr.op === "mul" ? expr.args.some(isMultiple) : expr.op === "add" && expr.args.every(isMultiple);
+  };
+  return statementsIn(type.body)
+    .flatMap(expressionsOf)
+    .flatMap(termsOf)
+    .every((term) => term.kind !== "load" || term.edge !== edge || isMultiple(term.index));
+}
+
+interface Move {
+  readonly from: number;
+  readonly to: number;
+  readonly index: Expr;
+}
+
+/** Set if all that the statements do is to move one element to the same index of another edge. */
+function moveIn(statements: readonly Statement[], type: LoopVertex): Move | undefined {
+  const [store, ...others] = statements.filter(({ kind }) => kind !== "let");
+  if (store?.kind !== "store" || !store.exact || others.length) return undefined;
+  const load = resolverOf(type)(store.value);
+  if (load.kind !== "load" || JSON.stringify(load.index) !== JSON.stringify(store.index)) return undefined;
+  const [from, to] = [load.edge, store.edge];
+  // A load makes a bool 0 or 1.
+  const { dtype } = type.edges[from];
+  return dtype === type.edges[to].dtype && dtype !== "bool" ? { from, to, index: store.index } : undefined;
+}
+
+/** The edges of a vertex that only copies the start of one block to another, and how many elements that is. */
+export function plainCopy(
+  type: LoopVertex,
+  fields: Vertices["fields"],
+): (Move & { length: number }) | undefined {
+  const [{ id, count }, ...inner] = type.parallel;
+  const length = count.kind === "field" && fields[count.field];
+  if (inner.length || type.edges.length !== 2 || typeof length !== "number") return undefined;
+  const move = moveIn(type.body, type);
+  return move?.index.kind === "local" && move.index.id === id ? { ...move, length } : undefined;
+}
+
+/** A scatter first copies its table to its result, which changes nothing where the two are the same blocks. */
+export function withoutSelfCopy(
+  type: LoopVertex,
+  same: (edge: number, other: number) => boolean,
+): LoopVertex {
+  const body = type.body.filter((statement) => {
+    const move = statement.kind === "for" && moveIn(statement.body, type);
+    return !move || !same(move.from, move.to);
+  });
+  if (body.length === type.body.length) return type;
+  const kept = body.map((statement) => type.body.indexOf(statement));
+  return { ...type, body, key: `${type.key} statements ${kept}` };
+}
