@@ -20,6 +20,7 @@ import { targetNamed } from "../ir/program/target.js";
 import { memoryOf } from "./cost/mapped-memory.js";
 import { emit } from "./emit/emit.js";
 import type { Budget } from "./fit/budget.js";
+import { firstLimits } from "./fit/first-limits.js";
 import { type Attempt, looseLimits, overflowsOf, searchLimits } from "./fit/limits.js";
 import { shareCode } from "./fit/outline.js";
 import { streamed } from "./fit/streaming.js";
@@ -33,7 +34,7 @@ import type { BlockMapper, MappedBlock } from "./partition/split/measure.js";
 import type { Split } from "./partition/split/split.js";
 import { type Rank, rankOf } from "./partition/tensor-parallel/tensor-parallel.js";
 import { GRAPH, MAPPED, type PassDump, PassRunner, PROGRAM, STEPS, UNITS } from "./pass-runner.js";
-import { findRepeats, fuseGraph, leastBytesOf } from "./passes/analyse.js";
+import { type FusedGraph, findRepeats, fuseGraph, leastBytesOf } from "./passes/analyse.js";
 import { assertsAsTraps } from "./passes/asserts.js";
 import { markDraws, markRounding } from "./passes/chip-random.js";
 import { foldScales } from "./passes/fold-scales.js";
@@ -161,21 +162,30 @@ export async function partition(whole: Job): Promise<Partitioned> {
 
 /** Maps one block of a larger graph, with the room that it could expect beside the others. */
 export async function mapBlock(block: Partitioned): Promise<MappedBlock> {
-  const { graph, options } = block.job;
-  const ownBytes = fuseGraph(block.run, graph, options).persistentBytes[0] / options.tiles;
+  const { options } = block.job;
+  const ownBytes = fusedRun(block).persistentBytes[0] / options.tiles;
   const room = [ownBytes + BLOCK_ROOM * targetNamed(options.target).tileBytes];
   const limits = { ...looseLimits(options, false), variableBytes: room, tensorBytes: room };
   const { mapped, needs, evenBytes } = await map(block, limits);
   return { body: block.rank.body, mapped, needs: needs[0], liveBytes: evenBytes[0] - ownBytes };
 }
 
+const fusedRuns = new WeakMap<Body, FusedGraph>();
+
+/** Every round of the search over limits starts from it. */
+function fusedRun({ job, run }: Partitioned): FusedGraph {
+  if (!fusedRuns.has(run)) fusedRuns.set(run, fuseGraph(run, job.graph, job.options));
+  return fusedRuns.get(run) as FusedGraph;
+}
+
 /** Makes every decision, under one set of limits. */
-export async function map({ job, rank, run }: Partitioned, given: Limits): Promise<Decided> {
+export async function map(partitioned: Partitioned, given: Limits): Promise<Decided> {
+  const { job, rank, run } = partitioned;
   const { graph, options, memo, answers } = job;
   const passes = job.passes.fork();
   const [target, groups] = [targetNamed(options.target), computeGroups(options)];
   const room = given.tensorBytes.map((bytes, ipu) => bytes * groups[ipu].tileCount);
-  const whole = fuseGraph(run, graph, options);
+  const whole = fusedRun(partitioned);
   const sliced = await passes.step("slice", GRAPH, () => sliceChains(whole, room));
   const fused = await passes.step("fuse", UNITS, () =>
     sliced === run ? whole : fuseGraph(sliced, graph, options),
@@ -205,10 +215,10 @@ export async function decide(
   let nearest: { decided: Decided; overflow: number } | undefined;
   for (let next: Partitioned | undefined = await partition(job); next; ) {
     const partitioned: Partitioned = next;
-    const loose = looseLimits(partitioned.job.options, !job.budget);
+    const first = firstLimits(fusedRun(partitioned), partitioned.job.options, !job.budget);
     let fits = false;
     const decided = await searchLimits(
-      loose,
+      first,
       target,
       (limits) => map(partitioned, limits),
       async (attempt) => {
@@ -218,7 +228,7 @@ export async function decide(
       },
     );
     if (fits) return decided;
-    const overflows = overflowsOf(decided.needs, target, loose.gapBytes);
+    const overflows = overflowsOf(decided.needs, target, first.gapBytes);
     const overflow = Math.max(...overflows);
     if (!nearest || overflow < nearest.overflow) nearest = { decided, overflow };
     next = await partitioned.recut?.(overflows);

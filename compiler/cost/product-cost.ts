@@ -90,6 +90,7 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
   const phase = exchangeCycles(target, 0);
   const pairs = target.generation === "mk2" && tiles % 2 === 0;
   const [left, right] = problem.operands;
+  const turnedBytes = (left.turned ? wholeLeft : 0) + (right.turned ? wholeRight : 0);
   const grain = panelOf(target, input, partials).k;
   const fillPerByte = fillRate(target, input) / inBytes;
   const filling = (bytes: number): number => bytes && LAUNCH_CYCLES + bytes * fillPerByte;
@@ -117,13 +118,10 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
     const columns = swapped ? m.size : n.size;
     const partialBytes = elements * outBytes;
     const spare = problem.budget - 2 * partialBytes;
+    const operandBytes = leftIn + rightIn + (received && turnedBytes / blocks);
     const passes =
-      leftMoves &&
-      rightMoves &&
-      !problem.split &&
-      partialBytes + leftIn + rightIn > problem.budget &&
-      spare > 0
-        ? passesOf(roles.k, k, grain, Math.ceil((leftIn + rightIn) / spare))
+      leftMoves && rightMoves && !problem.split && partialBytes + operandBytes > problem.budget && spare > 0
+        ? passesOf(roles.k, k, grain, Math.ceil(operandBytes / spare))
         : undefined;
     const count = passes?.count ?? 1;
     /** Of a block's k, in one pass. */
@@ -154,10 +152,12 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
       if (elements * blocks > 1.25 * results + 1024)
         finishCycles += LAUNCH_CYCLES + (packing * results) / blocks;
     }
+    if (swapped && problem.wantsColumns)
+      finishCycles += phase + LAUNCH_CYCLES + (results / tiles) * (packing + transferredCycles(inBytes));
     cycles += finishCycles;
     if (problem.blocks?.[2] && stays !== 2 && k.parts === 1)
       cycles += phase + transferredCycles(elements * outBytes);
-    const whileMultiplying = passes ? partialBytes + share * (leftIn + rightIn) : leftIn + rightIn;
+    const whileMultiplying = passes ? partialBytes + share * operandBytes : operandBytes;
     const temporaryBytes = partialBytes + Math.max(whileMultiplying, summed * outBytes);
     const runs =
       Math.max(leftIn / left.blockBytes, leftIn && m.runs * batch.size * groups * count) +

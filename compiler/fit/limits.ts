@@ -8,6 +8,7 @@ import { type Target, targetNamed } from "../../ir/program/target.js";
 import { CYCLES_PER_CODE_BYTE } from "../cost/exchange-cost.js";
 import type { TileNeeds } from "../cost/mapped-memory.js";
 import { LEAST_TEMPORARY_SHARE, type Limits } from "../mapped/limits.js";
+import { hashOf } from "../mapped/memo.js";
 
 const MOST_ROUNDS = 7;
 /** A round must remove this share of the overflow. After two that do not, the search gives up. */
@@ -21,7 +22,7 @@ const MARGIN_SHARE = 1 / 256;
 /** An op that overflows under a limit of its own keeps at most this share of it. */
 const SECOND_CUT = 0.9;
 /** The prices of code, in steps: while memory is plentiful, when it is short, and when code overflows its own region. */
-const CODE_PRICES = [1, 4, 16, 64].map((times) => times * CYCLES_PER_CODE_BYTE);
+export const CODE_PRICES = [1, 4, 16].map((times) => times * CYCLES_PER_CODE_BYTE);
 /** Each step leaves about this share of the code. */
 const CODE_LEFT = 0.75;
 
@@ -87,7 +88,7 @@ function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
     let left = 0;
     for (const { bytes, ownBytes, structure } of peaks) {
       if (structure === undefined) {
-        left = Math.max(left, bytes - room);
+        left = Math.max(left, bytes - room - limits.gapBytes / 2);
         continue;
       }
       const before = limits.temporaryBytes.get(structure) ?? Infinity;
@@ -122,11 +123,20 @@ export async function searchLimits<A extends Attempt>(
 ): Promise<A> {
   let limits = first;
   let best: { attempt: A; overflow: number } | undefined;
+  let previous: A | undefined;
   for (let round = 0, setbacks = 0; round < MOST_ROUNDS && setbacks < 2; round++) {
     const last = await attempt(limits);
     const expected = overflowsOf(last.needs, target, limits.gapBytes);
     let overflow = Math.max(...expected) - limits.gapBytes;
-    if (expected.every((bytes) => bytes <= 0)) {
+    const isSame = previous !== undefined && hashOf(previous.needs) === hashOf(last.needs);
+    // Addresses take about as long as another round, so a near miss is worth trying.
+    if (
+      !isSame &&
+      last.needs.every(
+        ({ bytes, codeBytes }) =>
+          bytes + limits.gapBytes / 2 <= target.tileBytes && codeBytes <= target.interleavedStart,
+      )
+    ) {
       const allocation = await allocate(last);
       if (!allocation || allocation.fits) return last;
       const actual = allocation.tileBytes.map((tiles) => Math.max(...tiles) - target.tileBytes);
@@ -134,13 +144,15 @@ export async function searchLimits<A extends Attempt>(
       limits = {
         ...limits,
         gapBytes:
-          limits.gapBytes + Math.min(surprise + MARGIN_SHARE * target.tileBytes, target.tileBytes / 8),
+          limits.gapBytes +
+          Math.min(Math.max(0, surprise) + MARGIN_SHARE * target.tileBytes, target.tileBytes / 8),
       };
       overflow = Math.max(...actual);
     } else if (best && overflow > Math.max(0, best.overflow - LEAST_PROGRESS * Math.abs(best.overflow)))
       setbacks++;
     if (!best || overflow < best.overflow) best = { attempt: last, overflow };
-    if (last.hopeless) break;
+    if (last.hopeless || (isSame && setbacks)) break;
+    previous = last;
     limits = tightened(limits, last, target);
   }
   return best?.attempt as A;

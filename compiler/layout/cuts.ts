@@ -114,7 +114,8 @@ function countCuts(shape: Shape, choices: readonly (readonly number[])[], maxBlo
 /** About how many contiguous runs fill a block of `extents` from blocks of `source`, when both lie in `order`. */
 export function runsInto(extents: Shape, source: Shape, { axes, grain }: Order): number {
   let runs = 1;
-  let joined = true;
+  // A block that has only part of a grain takes each row of it by itself.
+  let joined = !grain || extents[grain.axis] >= source[grain.axis] || extents[grain.axis] % grain.size === 0;
   for (let i = axes.length - 1; i >= 0; i--) {
     const axis = axes[i];
     const unit = axis === grain?.axis ? grain.size : 1;

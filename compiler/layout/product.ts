@@ -40,6 +40,8 @@ export interface OperandFacts {
   readonly blockBytes: number;
   /** Part of it is padding that has to be filled in. */
   readonly holes: boolean;
+  /** Its innermost axis is not k's, so it passes through a copy in which it is transposed. */
+  readonly turned?: boolean;
 }
 
 export interface Problem {
@@ -50,8 +52,12 @@ export interface Problem {
   readonly tiles: number;
   /** Bytes of temporaries on each tile. */
   readonly budget: number;
+  /** The same for a slice of it, beside which the results of the other slices wait. */
+  readonly sliceBudget?: number;
   /** What a byte of code on a tile is worth, in cycles. Absent while memory is plentiful. */
   readonly cyclesPerCodeByte?: number;
+  /** What follows will read the result with n innermost, so a plan that swaps the operands leaves it to be transposed. */
+  readonly wantsColumns?: boolean;
   /** It may not be cut into slices, whatever its temporaries take. */
   readonly indivisible?: boolean;
   readonly split?: Split;

@@ -24,8 +24,20 @@ import { sideBySideTiles, type TileShare } from "./side-by-side.js";
 import { States } from "./states.js";
 import type { Value } from "./value.js";
 
-/** A byte of a result on a tile, which later ops may have to keep, breaks ties between trials. */
-const CYCLES_PER_RESULT_BYTE = 0.1;
+/** A byte of a result on a tile, which later ops may have to keep, is priced as this share of a byte of code. */
+const RESULT_BYTE_SHARE = 0.1;
+
+/** Blocks are padded, and seldom use every tile, so the fullest has about this much more than an even share. */
+const UNEVEN_BLOCKS = 1.15;
+
+/** Ops of one structure get one budget, and so one plan, whose code they can share. */
+function fullestOfEachStructure({ units, chains, bytesAcross }: AnalysedBody): Float64Array {
+  const keyOf = (at: number): string => `${chains[at]?.structure ?? at} ${units[at].nodes[0].hints.ipu}`;
+  const most = new Map<string, number>();
+  for (const [at, bytes] of bytesAcross.entries())
+    most.set(keyOf(at), Math.max(bytes, most.get(keyOf(at)) ?? 0));
+  return bytesAcross.map((_, at) => most.get(keyOf(at)) as number);
+}
 
 /** One body while it is being mapped. */
 interface Scope extends AnalysedBody {
@@ -111,8 +123,10 @@ class GraphMapping {
 
   private open(body: Body, args: readonly Value[], sequence: MappedOp[]): Scope {
     const { site } = this.mapper;
+    const analysed = this.graph.bodies.get(body) as AnalysedBody;
     const scope: Scope = {
-      ...(this.graph.bodies.get(body) as AnalysedBody),
+      ...analysed,
+      bytesAcross: this.mapper.limits.tight ? fullestOfEachStructure(analysed) : analysed.bytesAcross,
       site: { ...site, sequence },
       outerBytes: this.liveBytes,
       values: [],
@@ -143,7 +157,7 @@ class GraphMapping {
     if (share) scope.sideBySide = !share.last;
     journal.set(scope, "lastRow", share ? undefined : op);
     const { tileCount } = mapper.groups[site.group];
-    this.liveBytes = scope.outerBytes + scope.bytesAcross[at] / tileCount;
+    this.liveBytes = scope.outerBytes + (UNEVEN_BLOCKS * scope.bytesAcross[at]) / tileCount;
     const { variableBytes, temporaryBytes } = mapper.limits;
     const free =
       variableBytes[site.group] - this.liveBytes - this.graph.persistentBytes[site.group] / tileCount;
@@ -210,7 +224,7 @@ class GraphMapping {
       sequencePrice(ops, mapper),
     );
     const { cyclesPerCodeByte } = mapper.limits;
-    const charges = (first.codeBytes + rest.codeBytes) * cyclesPerCodeByte + bytes * CYCLES_PER_RESULT_BYTE;
+    const charges = (first.codeBytes + rest.codeBytes + bytes * RESULT_BYTE_SHARE) * cyclesPerCodeByte;
     const price = first.cycles + rest.cycles + charges;
     return { price, avoidable: price - first.matrixCycles - rest.matrixCycles };
   }

@@ -3,12 +3,16 @@ import type { Graph } from "../../ir/graph/graph.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import type { TileGroup } from "../../ir/program/program.js";
 import { type Target, targetNamed } from "../../ir/program/target.js";
+import { CYCLES_PER_CODE_BYTE } from "../cost/exchange-cost.js";
 import type { Layout } from "../layout/layout.js";
 import { MappedBuilder } from "../mapped/builder.js";
 import type { Limits } from "../mapped/limits.js";
 import type { Memo } from "../mapped/memo.js";
 import { Choices } from "./choices.js";
 import type { Placed, Value } from "./value.js";
+
+/** About the share of the tiles that cuts in powers of two leave idle. */
+const SPARE_SHARE = 1 / 8;
 
 export interface MappingTask {
   readonly graph: Graph;
@@ -71,6 +75,16 @@ export class Mapper extends MappedBuilder {
       this.journal.set(this.nextTiles, group, start + count + (count % 2));
       return start;
     };
+    // Large ops seldom reach the last tiles. Where code is dear, small ones go there and leave the others free of theirs.
+    if (!persistent && this.limits.cyclesPerCodeByte > CYCLES_PER_CODE_BYTE) {
+      const pairsSpare = Math.max(1, Math.floor((SPARE_SHARE * tileCount - count) / 2));
+      return this.column(
+        count,
+        firstTile,
+        tileCount - count - (count % 2) - 2 * (count % pairsSpare),
+        tileCount,
+      );
+    }
     // Temporaries of one size always get the same turn, so that repeated layers are alike.
     const start = persistent
       ? takeTurn()

@@ -178,10 +178,12 @@ type Strategy = (
 ) => Route | undefined;
 
 /** Puts the view in the destination's order by `reorder`, and then exchanges. A border stays out of the first part. */
-function thenExchange(reorder: (mapper: Mapper, core: Source, order: Order) => Route | undefined): Strategy {
+function thenExchange(
+  reorder: (mapper: Mapper, core: Source, layout: Layout) => Route | undefined,
+): Strategy {
   return (mapper, { view, storage }, layout, zeroAxes) => {
     const { core = view, pad } = withoutBorder(view) ?? {};
-    const first = reorder(mapper, { view: core, storage }, layout.order);
+    const first = reorder(mapper, { view: core, storage }, layout);
     return followedBy(first, () => {
       const middle = sourceIn(core, first?.hops.at(-1)?.layout as Layout);
       const whole = pad ? (applyView(middle.view, pad, view.shape) as View) : middle.view;
@@ -190,7 +192,7 @@ function thenExchange(reorder: (mapper: Mapper, core: Source, order: Order) => R
   };
 }
 
-const rearrangeFirst = thenExchange((mapper, source, order) => {
+const rearrangeFirst = thenExchange((mapper, source, { order }) => {
   const followed = followView(source.storage, source.view, source.view.order);
   return followed && onTheTiles(mapper, source, reordered(followed, order, source.view));
 });
@@ -209,12 +211,14 @@ const rearrangeLast: Strategy = (mapper, source, layout) => {
   return followedBy(byExchange(mapper, source, before), () => rearranging(mapper, access, layout, loops));
 };
 
-const rearrangeBetween = thenExchange((mapper, source, order) => {
+const rearrangeBetween = thenExchange((mapper, source, layout) => {
   const { view } = source;
+  const { order } = layout;
   const rules = cutRules(view.shape, view.order, order);
   const spread = spreadLayout(mapper, view, {
     order: view.order,
     near: sourceExtents(view),
+    feeds: layout.partOf && layout,
     rules,
     passing: true,
   });
@@ -222,12 +226,11 @@ const rearrangeBetween = thenExchange((mapper, source, order) => {
 });
 
 /** Gathers long runs on a few tiles first, so that the many tiles of a multicast each receive few. */
-const regroupFirst: Strategy = (mapper, source, layout, zeroAxes) =>
-  thenExchange((_, core, order) => {
-    const { view } = core;
-    const options = { order, near: layout.extents, gathered: true, passing: true };
-    return byExchange(mapper, core, spreadLayout(mapper, view, options));
-  })(mapper, source, layout, zeroAxes);
+const regroupFirst = thenExchange((mapper, source, layout) => {
+  const { view } = source;
+  const options = { order: layout.order, near: sourceExtents(view), feeds: layout, passing: true };
+  return byExchange(mapper, source, spreadLayout(mapper, view, options));
+});
 
 function cheapestRoute(
   mapper: Mapper,

@@ -71,39 +71,50 @@ export interface SpreadOptions extends TileUse {
   readonly order?: Order;
   /** The extents of the blocks that it will be copied to or from. */
   readonly near?: Shape;
-  /** Many tiles will each gather one of those blocks from it, and pay in code for every piece. */
-  readonly gathered?: boolean;
+  /** The layout that it will be multicast into. Every tile there pays in code for each piece that it gathers. */
+  readonly feeds?: Pick<Layout, "extents" | "order">;
   readonly rules?: CutRules;
 }
+
+/** A tensor with this even share of a tile pays for the bytes of its blocks at the price of code, and others in proportion. */
+const EVENED_BYTES = 1024;
 
 /** Spreads a tensor evenly, in blocks that copy in few runs. */
 export function spreadLayout(mapper: Mapper, type: TensorType, options: SpreadOptions = {}): Layout {
   const { shape } = type;
   const order = fittedTo(options.order ?? rowMajor(shape.length), shape);
-  const { near = shape, rules = cutRules(shape, order), gathered } = options;
+  const { near = shape, rules = cutRules(shape, order) } = options;
+  const feeds = options.feeds && { extents: options.feeds.extents, order: options.feeds.order };
   const runCycles = runCyclesAt(mapper.limits.cyclesPerCodeByte);
   const { tileCount } = mapper.site;
   const least = LEAST_BLOCK_BYTES / bytesOf(type.dtype);
   const { grain } = order;
-  const extents = mapper.memo.get(
-    "spread",
-    [shape, order, near, rules, least, tileCount, gathered, runCycles],
-    () =>
-      cheapestCut(shape, rules, tileCount, (cut, blocks, best) => {
-        const room = grain
-          ? (product(cut) / cut[grain.axis]) * roundUp(cut[grain.axis], grain.size)
-          : product(cut);
-        if (room >= best) return Infinity;
-        const runs = Math.max(runsInto(cut, near, order), 1);
-        const pieces = gathered
-          ? (1 + runs) * product(near.map((extent, axis) => Math.max(1, extent / cut[axis])))
-          : 0;
-        // The last term breaks ties towards less padding and fewer blocks.
-        return (
-          Math.max(room, least) + runCycles * (runs + pieces) + (blocks * (room + least)) / tileCount / 16
-        );
-      }),
-  );
+  const instructionsToGather = (cut: Shape): number =>
+    feeds
+      ? (1 + runsInto(cut, feeds.extents, feeds.order)) *
+        product(feeds.extents.map((extent, axis) => Math.max(1, extent / cut[axis])))
+      : 0;
+  // A block that stays is as dear as code. Small ones even each other out as they take their turns round the chip.
+  const rent =
+    options.persistent && feeds
+      ? (mapper.limits.cyclesPerCodeByte * bytesOf(type.dtype) * sizeBytes(type)) / tileCount / EVENED_BYTES
+      : 0;
+  const price = (cut: Shape, blocks: number, best = Infinity): number => {
+    const room = grain
+      ? (product(cut) / cut[grain.axis]) * roundUp(cut[grain.axis], grain.size)
+      : product(cut);
+    if (room >= best) return Infinity;
+    const instructions = Math.max(runsInto(cut, near, order), 1) + instructionsToGather(cut);
+    // The last term breaks ties towards less padding and fewer blocks.
+    return (
+      Math.max(room, least) +
+      rent * room +
+      runCycles * instructions +
+      (blocks * (room + least)) / tileCount / 16
+    );
+  };
+  const question = [shape, order, near, rules, least, tileCount, feeds, runCycles, rent];
+  const extents = mapper.memo.get("spread", question, () => cheapestCut(shape, rules, tileCount, price));
   return layoutOf(mapper, type, extents, order, options);
 }
 
@@ -115,7 +126,7 @@ export function storageLayout(mapper: Mapper, type: TensorType, operand: Layout)
   return spreadLayout(mapper, type, {
     order: operand.order,
     near: operand.extents,
-    gathered: true,
+    feeds: operand,
     persistent: true,
   });
 }

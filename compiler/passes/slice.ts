@@ -41,6 +41,7 @@ class ChainFinder {
   private readonly generated: ReadonlySet<ValueId>;
   /** For each node that is fused with others, all of them. */
   private readonly fusedWith = new Map<Node, readonly Node[]>();
+  private readonly lifetimeOf: ReadonlyMap<ValueId, Lifetime>;
   private readonly claimed: Uint8Array;
   readonly bytesAt: Float64Array;
 
@@ -55,6 +56,7 @@ class ChainFinder {
     }
     for (const { nodes } of fused.units) for (const node of nodes) this.fusedWith.set(node, nodes);
     this.generated = generatedValues(body);
+    this.lifetimeOf = new Map(fused.lifetimes.map((life) => [life.id, life]));
     this.claimed = new Uint8Array(body.nodes.length);
     this.bytesAt = fused.bytesAt.slice();
   }
@@ -70,8 +72,9 @@ class ChainFinder {
       const options = range(this.body.types[seed.id].shape.length).flatMap((axis) => {
         const found = this.chainThrough(seed, axis);
         const held = sum(found?.inner.filter(isLive).map(({ bytes }) => bytes) ?? []);
-        const trips = found?.inner.includes(seed) ? this.tripsFor(found, held, excess) : 1;
-        const relief = Math.min(excess, held - held / trips);
+        const added = found ? this.addedBytes(found, isLive) : 0;
+        const trips = found?.inner.includes(seed) ? this.tripsFor(found, held, excess + added) : 1;
+        const relief = Math.min(excess, held - held / trips - added);
         return found && trips > 1 ? [{ ...found, trips, relief, traffic: this.trafficOf(found, trips) }] : [];
       });
       const most = Math.max(...options.map(({ relief }) => relief));
@@ -170,6 +173,27 @@ class ChainFinder {
       ({ id }) => sliced.has(id) && members.has(this.producers[id]) && staysInside(id),
     );
     return { members, deferred, inner };
+  }
+
+  /** What crosses a loop's ends is stored, and lives all through it. These are the bytes of that which were not live before. */
+  private addedBytes({ members }: Candidate, isLive: (life: Lifetime) => boolean): number {
+    const stored = (id: ValueId): ValueId => {
+      const node = this.producers[id];
+      return node && isView(node.op) ? stored(node.inputs[0]) : id;
+    };
+    const crossing = [...members.keys()].flatMap(({ inputs, outputs }) => [
+      ...inputs.filter((id) => !members.has(this.producers[id])),
+      ...outputs.filter((id) => this.consumers[id].some((user) => !members.has(user))),
+    ]);
+    return sum(
+      [...new Set(crossing.map(stored))].map((id) => {
+        const life = this.lifetimeOf.get(id);
+        if (life) return isLive(life) ? 0 : life.bytes;
+        // A value inside a fused unit took no memory.
+        const isFused = (this.fusedWith.get(this.producers[id])?.length ?? 0) > 1 && !this.generated.has(id);
+        return isFused ? sizeBytes(this.body.types[id]) : 0;
+      }),
+    );
   }
 
   /** The fewest equal slices that save `excess` of the `held` bytes or, if none do, enough to save most of them. */

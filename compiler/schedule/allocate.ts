@@ -13,9 +13,7 @@ import type { Allocation, Schedule, VariableId } from "../../ir/program/program.
 import { elementStart, type Target } from "../../ir/program/target.js";
 import { allSteps, tileLimit } from "../../ir/program/walk.js";
 import { blockBytes, residentBytes, STACK_BYTES } from "../cost/resident.js";
-import { type Apart, stackingOrder } from "./stacking-order.js";
-
-const ALIGNMENT_BYTES = 16;
+import { ALIGNMENT_BYTES, type Apart, stackingOrder } from "./stacking-order.js";
 
 /** [PL poplin/codelets/ConvPartial1x1Out.cpp] */
 function keptApart(schedule: Schedule): Apart {
@@ -63,7 +61,7 @@ function deepen(depth: Float64Array, level: Float64Array, tiles: Int32Array): vo
   }
 }
 
-function allocateBy(schedule: Schedule, thorough: boolean, apart: Apart): Allocation {
+function allocateBy(schedule: Schedule, apart: Apart, thorough = false): Allocation {
   const { target, variables, groups } = schedule;
   const { intervals, alwaysLive } = liveness(schedule);
   const resident = residentBytes(schedule);
@@ -101,10 +99,11 @@ function allocateBy(schedule: Schedule, thorough: boolean, apart: Apart): Alloca
     const { depth, interleavedDepth, intrusion } = ipus[groups[group].ipu];
     const skyline = new Skyline(size);
     const placed = new Set<VariableId>();
-    for (const id of stackingOrder(ids, schedule, apart, thorough)) {
+    for (const { id, floor } of stackingOrder(ids, schedule, apart, thorough)) {
       const { tiles, interleaved } = variables[id];
       const [address, bytes] = [addresses[id], blockBytes(variables[id])];
       const level = skyline.level(intervals[id]);
+      if (floor) for (const tile of tiles) level[tile] = Math.max(level[tile], floor);
       const others = [...(apart[id] ?? [])];
       for (const other of others.filter((each) => placed.has(each)))
         clearElements(level, variables[other].tiles, addresses[other], target);
@@ -141,9 +140,9 @@ function allocateBy(schedule: Schedule, thorough: boolean, apart: Apart): Alloca
 
 /** The quick order if it fits. Otherwise, for each IPU, the better of that and a thorough one. */
 function bestOrder(schedule: Schedule, apart: Apart): Allocation {
-  const first = allocateBy(schedule, false, apart);
+  const first = allocateBy(schedule, apart);
   if (first.fits) return first;
-  const second = allocateBy(schedule, true, apart);
+  const second = allocateBy(schedule, apart, true);
   const { variables, groups, target } = schedule;
   const better = first.tileBytes.map((tiles, ipu) =>
     Math.max(...second.tileBytes[ipu]) < Math.max(...tiles) ? second : first,

@@ -1,4 +1,5 @@
 // Finds the order in which temporaries are stacked, by packing them as if one tile held the fullest share of each.
+import { roundUp, sum } from "../../ir/base/shape.js";
 import { liveness } from "../../ir/program/liveness.js";
 import { FirstFit } from "../../ir/program/packing.js";
 import type { Schedule, VariableId } from "../../ir/program/program.js";
@@ -8,11 +9,14 @@ import { bytesOnFullestTile } from "../cost/resident.js";
 /** For each variable, those with which it may share no memory element. */
 export type Apart = readonly ReadonlySet<VariableId>[];
 
+/** Of interleaved blocks. */
+export const ALIGNMENT_BYTES = 16;
+
 interface Item {
   readonly id: VariableId;
   readonly interleaved: boolean;
   readonly bytes: number;
-  /** Steps in its longest life. */
+  /** The steps in which it is live. */
   readonly life: number;
 }
 
@@ -22,10 +26,12 @@ interface Packing {
   readonly depth: number;
 }
 
-/** A thorough search packs this many times from each of its starts. */
-const TRIES = 8;
+/** A search moves only variables of this size. The others go below them. */
+const LARGE_BYTES = 1024;
+/** It packs this many times from each of its starts. */
+const TRIES = 24;
 /** After each try, whatever reaches this share of the depth is promoted by this factor. */
-const DEEPEST = { share: 0.93, promotion: 2.5 } as const;
+const DEEPEST = { share: 0.96, promotion: 1.8 } as const;
 
 function firstFit(items: readonly Item[], schedule: Schedule, apart: Apart): Packing {
   const { intervals, steps } = liveness(schedule);
@@ -66,24 +72,50 @@ function promoting(
   });
 }
 
+/** A variable, and the depth that it must hang below whatever the blocks above it are. */
+export interface Stacked {
+  readonly id: VariableId;
+  readonly floor: number;
+}
+
 /** The variables of one tile group, nearest the top of memory first. That is where the interleaved region is. */
 export function stackingOrder(
   ids: readonly VariableId[],
   schedule: Schedule,
   apart: Apart,
   thorough: boolean,
-): VariableId[] {
+): Stacked[] {
   const { intervals } = liveness(schedule);
   const items = ids.map((id): Item => {
     const variable = schedule.variables[id];
-    const life = Math.max(...intervals[id].map(({ start, end }) => end - start + 1));
-    return { id, life, interleaved: variable.interleaved, bytes: bytesOnFullestTile(variable) };
+    const life = sum(intervals[id].map(({ start, end }) => end - start + 1));
+    return {
+      id,
+      life,
+      interleaved: variable.interleaved,
+      bytes: roundUp(bytesOnFullestTile(variable), ALIGNMENT_BYTES),
+    };
   });
   const pack = (ordered: Item[]): Packing => firstFit(ordered, schedule, apart);
+  // Closing up would move blocks across the edges of memory elements, and open other gaps.
+  const isRigid = thorough && apart.length > 0;
+  const stacked = ({ placed }: Packing): Stacked[] =>
+    placed
+      .toSorted((a, b) => a.offset - b.offset)
+      .map(({ item, offset }) => ({ id: item.id, floor: isRigid ? offset : 0 }));
+  if (!thorough)
+    return stacked(
+      pack(items.sort((a, b) => Number(b.interleaved) - Number(a.interleaved) || b.bytes - a.bytes)),
+    );
+
+  const isLarge = ({ bytes, interleaved }: Item): boolean => interleaved || bytes >= LARGE_BYTES;
+  const large = items.filter(isLarge);
+  const small = items.filter((item) => !isLarge(item)).sort((a, b) => a.life - b.life);
   // Where lives nest, as around a step's accumulators, starting with the longest leaves fewer gaps.
-  const packings = thorough
-    ? [...promoting(items, ({ bytes }) => bytes, pack), ...promoting(items, ({ life }) => life, pack)]
-    : [pack(items.sort((a, b) => Number(b.interleaved) - Number(a.interleaved) || b.bytes - a.bytes))];
-  const { placed } = packings.reduce((best, each) => (each.depth < best.depth ? each : best));
-  return placed.toSorted((a, b) => a.offset - b.offset).map(({ item }) => item.id);
+  const packings = [
+    ...promoting(large, ({ life }) => life, pack),
+    ...promoting(large, ({ bytes }) => bytes, pack),
+  ];
+  const best = packings.reduce((a, b) => (b.depth < a.depth ? b : a));
+  return [...stacked(best), ...small.map(({ id }) => ({ id, floor: 0 }))];
 }

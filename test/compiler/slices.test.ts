@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { compileGraph } from "../../compiler/compile.js";
+import { blockBytes } from "../../compiler/cost/resident.js";
 import {
   array,
   compile,
@@ -37,9 +38,7 @@ describe("a chain that would overflow runs as a loop over slices", () => {
     ];
     expect([loopsOverSlices(whole), loopsOverSlices(sliced)]).toEqual([false, true]);
     const temporaries = (program) =>
-      Math.max(
-        ...program.variables.filter(({ role }) => role === "temporary").map(({ blockSize }) => blockSize),
-      );
+      Math.max(...program.variables.filter(({ role }) => role === "temporary").map(blockBytes));
     expect(temporaries(sliced)).toBeLessThan(temporaries(whole));
     await expectLikeReference(sliced, example);
   });
@@ -104,6 +103,24 @@ test.each([
     expect(await checkProgram(program, { graph, inputs })).toBe(true);
   },
 );
+
+test.each([
+  [3, [7, 7], { stride: 2, padding: 3 }],
+  [3, [5, 5], { padding: 2, dilation: 2 }],
+  [4, [3, 6], { stride: [2, 1], groups: 2 }],
+  [2, [3, 10], { padding: [1, 0] }],
+])("a row of taps becomes channels: %i channels, kernel %j", async (channels, kernel, options) => {
+  const groups = options.groups ?? 1;
+  const inputs = { x: counting(2, groups * channels, 15, 17), w: counting(6, channels, ...kernel) };
+  inputs.x.data[40] = Number.NaN;
+  const graph = trace(inputs, ({ x, w }) => ({ y: x.cast("f16").conv2d(w.cast("f16"), options) }));
+  const program = await compileGraph(graph, { tiles: 6 });
+  const { type } = allSteps(program)
+    .flatMap((step) => step.vertices ?? [])
+    .find((vertices) => vertices.type.form === "matmul");
+  expect(type.inOffsets.length % kernel[0]).toBe(0);
+  expect(await checkProgram(program, { graph, inputs })).toBe(true);
+});
 
 test("lookups and the patches of a convolution are sliced when they lack the room", async () => {
   const at = array(

@@ -40,7 +40,7 @@ export function expectSameNumbers(actual, expected, what) {
   const values = (array) => (array?.dtype === "f16" ? array.toFloat32() : (array?.data ?? []));
   const [got, wanted] = [values(actual), values(expected)];
   expect(got.length, what).toBe(wanted.length);
-  const wrong = wanted.findIndex((value, i) => value !== got[i]);
+  const wrong = wanted.findIndex((value, i) => value !== got[i] && !Object.is(value, got[i]));
   if (wrong >= 0) expect(got[wrong], `${what}[${wrong}]`).toBe(wanted[wrong]);
 }
 

@@ -21,7 +21,7 @@ import { arrange, type FixedLayouts, type Operands } from "./matrix.js";
 function readyFor(mapper: Mapper, value: Value, layout: Layout): Value {
   const { order, extents: near, blockSize } = layout;
   const stored = (persistent: boolean): Layout =>
-    spreadLayout(mapper, value, { order, near, gathered: true, persistent });
+    spreadLayout(mapper, value, { order, near, feeds: layout, persistent });
   const placed = value.placed ?? mapper.place(value, stored(true));
   const isSmall = sizeBytes(value) / mapper.site.tileCount < (blockSize * bytesOf(value.dtype)) / 2;
   // The alternative would be a detour in every pass.

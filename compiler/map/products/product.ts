@@ -5,6 +5,7 @@ import type { PlanOptions } from "../../../ir/graph/graph.js";
 import { type Plan, vectorCycles } from "../../cost/product-cost.js";
 import { LEAST_BLOCK_BYTES } from "../../layout/cuts.js";
 import type { Layout } from "../../layout/layout.js";
+import { innerAxis } from "../../layout/order.js";
 import { type OperandFacts, type Problem, ROLES, type Role, sizeOf, TENSORS } from "../../layout/product.js";
 import type { Use } from "../../layout/uses.js";
 import { hasHoles } from "../../layout/view.js";
@@ -25,6 +26,7 @@ export interface Request {
   readonly options: PlanOptions;
   /** The options are those of the forward product that this is a gradient of. */
   readonly inherited?: boolean;
+  readonly wantsColumns?: boolean;
   /** The layout of the weights that the result is a gradient for. */
   readonly gradientFor?: Layout;
 }
@@ -101,7 +103,7 @@ function onVectorUnit(mapper: Mapper, job: Product): Value {
   })[0];
 }
 
-function factsOf(mapper: Mapper, value: Value): OperandFacts {
+function factsOf(mapper: Mapper, value: Value, grained: number): OperandFacts {
   const view = value.placed?.view;
   const bytes = bytesOf(value.dtype);
   const even = Math.max(LEAST_BLOCK_BYTES, sizeBytes(value) / mapper.site.tileCount);
@@ -114,6 +116,7 @@ function factsOf(mapper: Mapper, value: Value): OperandFacts {
     unplaced: !view,
     blockBytes: Math.round(Math.min(blockBytes, sizeBytes(value))),
     holes: !!view && hasHoles(view),
+    turned: !!view?.pieces.length && innerAxis(view.order, view.shape) !== grained,
   };
 }
 
@@ -133,17 +136,22 @@ function fixedLayouts(mapper: Mapper, job: Product): FixedLayouts {
 function problemOf(mapper: Mapper, job: Product): Problem {
   const { roles, operands, options, inherited } = job;
   const { tileBytes } = mapper.target;
+  const grained = roles.batch.axes.length + roles.k.grained;
   const share = options.availableMemoryProportion ?? mapper.options.availableMemoryProportion;
   return {
     roles,
     input: operands[0].dtype as FloatType,
     partials: partialsOf(mapper, job),
-    operands: [factsOf(mapper, operands[0]), factsOf(mapper, operands[1])],
+    operands: [
+      factsOf(mapper, operands[0], grained + roles.m.axes.length),
+      factsOf(mapper, operands[1], grained),
+    ],
     tiles: mapper.site.tileCount,
     budget: Math.min(share * tileBytes, mapper.freeBytes),
     cyclesPerCodeByte: mapper.limits.tight ? mapper.limits.cyclesPerCodeByte : undefined,
     inherited: inherited && !!(options.split ?? options.serialSplit),
     split: options.split,
+    wantsColumns: job.wantsColumns,
     indivisible: job.isSlice,
     blocks: fixedLayouts(mapper, job).map((layout) => layout?.extents),
     trained: tapsOf(job).length
@@ -222,6 +230,7 @@ function inSlices(
         operands: [first, second],
         options,
         inherited: job.inherited,
+        wantsColumns: job.wantsColumns,
         isSlice: job.isSlice,
       });
       return addTo(mapper, total, part);
@@ -255,7 +264,13 @@ export function mapProduct(mapper: Mapper, job: Product): Value {
   // Free memory differs from layer to layer, but seldom rules a plan out. So repeated layers can share one search.
   const roomy = search({ ...problem, budget: target.tileBytes });
   const ample = "plans" in roomy && roomy.plans[0].temporaryBytes <= problem.budget;
-  const found = ample ? roomy : search({ ...problem, budget: roundedDown(problem.budget) });
+  const found = ample
+    ? roomy
+    : search({
+        ...problem,
+        budget: roundedDown(problem.budget),
+        sliceBudget: roundedDown(sliceBudgetOf(mapper, problem)),
+      });
   const plans =
     "plans" in found ? found.plans.filter((plan, i) => i === 0 || plan.temporaryBytes <= problem.budget) : [];
   const candidates: Candidate<Plan | undefined>[] = plans.map(candidateOf);
@@ -274,6 +289,14 @@ export function mapProduct(mapper: Mapper, job: Product): Value {
   const [first, ...others] = candidates;
   const plan = mapper.choices.choose(["product", candidates.map(({ label }) => label)], first, () => others);
   return plan ? onMatrixUnit(mapper, job, problem, plan) : onVectorUnit(mapper, job);
+}
+
+/** The results of slices lie in a stack, as does an operand of theirs. */
+function sliceBudgetOf({ freeBytes }: Mapper, problem: Problem): number {
+  const { budget, input, tiles } = problem;
+  const stacks =
+    ((sizeOf(problem, "batch", "m", "n") + sizeOf(problem, "batch", "m", "k")) * bytesOf(input)) / tiles;
+  return Math.max(budget / 4, Math.min(budget, freeBytes - stacks));
 }
 
 /** To a step on a ladder of eight to each doubling, so that nearly equal budgets are one question. */

@@ -7,7 +7,7 @@ import type { Target } from "../../../ir/program/target.js";
 import { addRate } from "../../cost/element-cost.js";
 import { transferredCycles } from "../../cost/exchange-cost.js";
 import type { Plan } from "../../cost/product-cost.js";
-import { type Problem, ROLES, type Role, sizeOf } from "../../layout/product.js";
+import { type OperandFacts, type Problem, ROLES, type Role, sizeOf, TENSORS } from "../../layout/product.js";
 import { planProduct, priceOf } from "./planner.js";
 import { planSharedCut } from "./weight-cut.js";
 
@@ -47,9 +47,13 @@ function isEven({ roles }: Problem, { role, axis, length }: Slicing): boolean {
 
 function sliced(problem: Problem, { role, axis, length }: Slicing): Problem {
   const { axes, grained } = problem.roles[role];
+  const facts = (side: 0 | 1): OperandFacts =>
+    TENSORS[side].includes(role) ? { ...problem.operands[side], unplaced: false } : problem.operands[side];
   return {
     ...problem,
     blocks: undefined,
+    // What is sliced is laid out first, as a whole.
+    operands: [facts(0), facts(1)],
     roles: { ...problem.roles, [role]: { axes: axes.with(axis, { ...axes[axis], size: length }), grained } },
   };
 }
@@ -67,30 +71,39 @@ export function requestedSlicing(problem: Problem, serialSplit: Split, name: str
   return slicing(problem, role, Math.min(wanted, longest));
 }
 
+interface Sliced {
+  readonly slices: Slicing;
+  /** Of each slice. */
+  readonly budget: number;
+  readonly price: number;
+}
+
 /** The cheapest way to cut a product into slices that each meet its budget. Uncut, it takes `wholeBytes` at least. */
 function bestSlicing(
   problem: Problem,
+  roles: readonly Role[],
   wholeBytes: number,
   target: Target,
   name: string,
-): { slices: Slicing; price: number } | undefined {
+): Sliced | undefined {
   const resultShare = sizeOf(problem, "batch", "m", "n") / problem.tiles;
-  const options = ROLES.flatMap((role) => {
-    const found: { slices: Slicing; price: number }[] = [];
+  const options = roles.flatMap((role) => {
+    const budget = problem.sliceBudget ?? problem.budget;
+    const found: Sliced[] = [];
     // Temporaries shrink at best in proportion to the slices.
     for (const count of SLICE_COUNTS.filter(
-      (each) => each <= sizeOf(problem, role) && each * problem.budget >= wholeBytes,
+      (each) => each <= sizeOf(problem, role) && each * budget >= wholeBytes,
     )) {
       const slices = slicing(problem, role, count);
-      const [each] = planProduct(sliced(problem, slices), target, name);
-      if (each.temporaryBytes > problem.budget) continue;
+      const [each] = planProduct({ ...sliced(problem, slices), budget }, target, name);
+      if (each.temporaryBytes > budget) continue;
       // The results of slices are summed, or gathered into one layout later.
       const joining =
         role === "k"
           ? resultShare * addRate(target, problem.partials)
           : transferredCycles(resultShare * bytesOf(problem.input)) / slices.count;
       const surcharge = isEven(problem, slices) ? 1 : UNEVEN_SURCHARGE;
-      found.push({ slices, price: slices.count * (priceOf(each, problem) + joining) * surcharge });
+      found.push({ slices, budget, price: slices.count * (priceOf(each, problem) + joining) * surcharge });
       // More slices can pay only by saving passes.
       if (!each.passes || found.length === MOST_TRIED) break;
     }
@@ -106,14 +119,23 @@ export function planWithinBudget(
   name: string,
 ): { plans: Plan[] } | { slicing: Slicing; budget: number } {
   for (let budget = Math.max(given.budget, target.tileBytes / 64); ; budget *= 2) {
-    const problem = { ...given, budget };
+    const problem = {
+      ...given,
+      budget,
+      sliceBudget: budget - given.budget + (given.sliceBudget ?? given.budget),
+    };
     const plans = planProduct(problem, target, name);
     const [plan] = plans;
     const fits = plan.temporaryBytes <= budget;
     const isFinal = problem.split || problem.indivisible || budget > 2 * target.tileBytes;
+    // Passes are the better way to slice k.
+    const roles = ROLES.filter((role) => !(fits && role === "k"));
     const rival =
-      isFinal || (fits && !plan.passes) ? undefined : bestSlicing(problem, plan.temporaryBytes, target, name);
-    if (rival && !(fits && priceOf(plan, problem) <= rival.price)) return { slicing: rival.slices, budget };
+      isFinal || (fits && !plan.passes)
+        ? undefined
+        : bestSlicing(problem, roles, plan.temporaryBytes, target, name);
+    if (rival && !(fits && priceOf(plan, problem) <= rival.price))
+      return { slicing: rival.slices, budget: rival.budget };
     if (fits || isFinal) return { plans: planSharedCut(problem, plan, target, name) ?? plans };
   }
 }

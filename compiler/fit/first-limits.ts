@@ -1,0 +1,47 @@
+// The limits that the search starts from. Most graphs get loose ones. A graph that will plainly be short
+// of memory starts where the search would have led it, which saves mapping it once or twice.
+import { isProduct } from "../../ir/graph/names.js";
+import type { ResolvedOptions } from "../../ir/program/options.js";
+import { targetNamed } from "../../ir/program/target.js";
+import type { Limits } from "../mapped/limits.js";
+import { hashOf } from "../mapped/memo.js";
+import { type FusedGraph, leastBytesOf } from "../passes/analyse.js";
+import { CODE_PRICES, looseLimits } from "./limits.js";
+
+/** Code and vertex state on a tile once layers share them, as measured on residual networks and transformers. */
+const OVERHEAD_BYTES = { fixed: 14_000, eachDistinctProduct: 3100, eachProduct: 220 } as const;
+/** Memory is short if less than this share of a tile is left for the temporaries of products. */
+const AMPLE_SHARE = 0.2;
+/** Code is dear once it is expected to fill this share of its region. */
+const CROWDED_SHARE = 0.85;
+
+function expectedOverhead({ bodies }: FusedGraph, ipu: number): number {
+  const products = [...bodies.keys()].flatMap(({ nodes, types }) =>
+    nodes
+      .filter((node) => isProduct(node) && (node.hints.ipu ?? 0) === ipu)
+      .map(({ op, inputs }) => hashOf([op, inputs.map((id) => types[id])])),
+  );
+  const { fixed, eachDistinctProduct, eachProduct } = OVERHEAD_BYTES;
+  return fixed + eachDistinctProduct * new Set(products).size + eachProduct * products.length;
+}
+
+export function firstLimits(fused: FusedGraph, options: ResolvedOptions, trials: boolean): Limits {
+  const loose = looseLimits(options, trials);
+  const { tileBytes, interleavedStart } = targetNamed(options.target);
+  const overheads = loose.variableBytes.map((_, ipu) => expectedOverhead(fused, ipu));
+  const variableBytes = loose.variableBytes.map((bytes, ipu) =>
+    Math.min(bytes, tileBytes - loose.gapBytes - overheads[ipu]),
+  );
+  const isShort = leastBytesOf(fused).some(
+    (bytes, ipu) => variableBytes[ipu] - bytes / (options.tiles - options.ioTiles) < AMPLE_SHARE * tileBytes,
+  );
+  const isCrowded = Math.max(...overheads) > CROWDED_SHARE * interleavedStart;
+  if (!isShort && !isCrowded) return loose;
+  return {
+    ...loose,
+    variableBytes,
+    tensorBytes: variableBytes,
+    cyclesPerCodeByte: CODE_PRICES[isCrowded ? 2 : 0],
+    tight: true,
+  };
+}
