@@ -40,6 +40,7 @@ import { markDraws, markRounding } from "./passes/chip-random.js";
 import { foldScales } from "./passes/fold-scales.js";
 import { half } from "./passes/half.js";
 import { prepareHalfMath } from "./passes/half-math.js";
+import { planKnownLookups } from "./passes/known-lookups.js";
 import { applyOpOptions } from "./passes/names.js";
 import { widenSums } from "./passes/output-sums.js";
 import { assertNoOverflows } from "./passes/overflows.js";
@@ -48,6 +49,7 @@ import { rematerialise } from "./passes/rematerialise.js";
 import { saturate } from "./passes/saturate.js";
 import { selectInsteadOfSorting } from "./passes/select.js";
 import { simplify } from "./passes/simplify.js";
+import { sinkReshapes } from "./passes/sink-reshapes.js";
 import { sliceChains } from "./passes/slice.js";
 import { stochastic } from "./passes/stochastic.js";
 import { synthetic } from "./passes/synthetic.js";
@@ -104,11 +106,12 @@ async function microBatch({ graph, options, passes, traps }: Job): Promise<Body>
   if (options.floatingPointTraps) await step("overflow checks", assertNoOverflows);
   await step("simplify", (main) => simplify(main));
   await step("fold scales", foldScales);
+  await step("sink reshapes", sinkReshapes);
+  await step("rematerialise", (main) => rematerialise(main));
   if (options.half) await step("half", (main) => half(main, options.outputMode));
   await step("saturate", (main) => saturate(main, graph.states));
   await step("widen sums", (main) => widenSums(main, options.outputMode));
   if (options.halfMath === "f16") await step("half math", (main) => prepareHalfMath(main, graph.states));
-  await step("rematerialise", (main) => rematerialise(main));
   const onChip = options.randomBits === "chip";
   if (onChip) await step("chip draws", markDraws);
   if (options.stochasticRounding)
@@ -117,6 +120,7 @@ async function microBatch({ graph, options, passes, traps }: Job): Promise<Body>
     );
   if (options.syntheticData) await step("synthetic data", synthetic);
   await step("select", (main) => selectInsteadOfSorting(main, options.tiles - options.ioTiles));
+  await step("known lookups", (main) => planKnownLookups(main, options.tiles - options.ioTiles));
   await step("asserts", (main) => assertsAsTraps(main, traps));
   if (options.floatingPointTraps) await step("traps", (main) => addTraps(main, traps));
   // Last, so that the repeats round where the originals did. A pipeline repeats each stage by itself.

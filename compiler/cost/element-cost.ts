@@ -1,6 +1,7 @@
 // Cycles for each element of common work, for searches that have no vertex yet. Each rate is measured
 // on the vertex that would do the work, by the estimate's own count, so the two cannot disagree.
 import type { DType } from "../../ir/base/dtype.js";
+import type { ScalarOp } from "../../ir/base/scalar-ops.js";
 import type { Target } from "../../ir/program/target.js";
 import { nestVertex, type Source, type Term, termsIn } from "../../ir/vertex/kinds/nest.js";
 import { vertexCycles } from "./vertex-cost.js";
@@ -74,7 +75,13 @@ const LONG_SUM = 16;
 
 /** A sum of `terms` partials, for each result. */
 export function sumRate(target: Target, partials: DType, to: DType, terms: number): number {
-  const sum: Term<number> = { kind: "reduce", dtype: to, fn: "add", args: [leaf(partials)] };
+  const sum: Term<number> = {
+    kind: "reduce",
+    dtype: to,
+    fn: "add",
+    args: [leaf(partials)],
+    inHalves: partials === "f16",
+  };
   const rate = (count: number): number =>
     rateOf(target, `sum ${partials} ${to} ${count}`, () => cyclesPerResult([sum], target, { terms: count }));
   if (terms <= LONG_SUM) return rate(terms);
@@ -91,3 +98,6 @@ export function multiplyAddRate(target: Target, dtype: DType): number {
     () => cyclesPerResult([{ kind: "reduce", dtype, fn: "add", args: [each] }], target, { terms }) / terms,
   );
 }
+
+/** Functions that take far longer to compute than their results take to store and load. */
+export const DEAR_FUNCTIONS: readonly ScalarOp[] = ["sin", "cos", "pow", "atan2", "exp", "log"];

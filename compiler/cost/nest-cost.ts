@@ -4,7 +4,7 @@ import { ceilDiv, product, roundUp, type Shape } from "../../ir/base/shape.js";
 import { type Target, WORKERS } from "../../ir/program/target.js";
 import { VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
 import { LEAST_BLOCK_BYTES, runsInto } from "../layout/cuts.js";
-import { innerAxis, type Order } from "../layout/order.js";
+import { innerAxis, type Order, renameOrder } from "../layout/order.js";
 import { reachOf, type Use } from "../layout/uses.js";
 import { copyRate } from "./element-cost.js";
 import { exchangeCycles, transferredCycles } from "./exchange-cost.js";
@@ -65,6 +65,18 @@ export function termSharing(
   return best;
 }
 
+/** The axis of the space along which an operand's neighbours lie, or will once it is placed. */
+function innerAxisOf({ uses, source }: NestOperand, shape: Shape, order: Order): number | undefined {
+  const spanned = uses.map((each) => (each.length ? shape[each[0].axis] : 1));
+  const own =
+    source?.order ??
+    renameOrder(
+      order,
+      uses.map((each) => each[0]?.axis),
+    );
+  return uses[innerAxis(own, spanned) ?? -1]?.[0].axis;
+}
+
 /** Cycles over blocks of `extents`, with the stages that a cut of the reduced axes leaves to do. `resident` operands need not move. */
 export function nestPricer(
   problem: NestProblem,
@@ -78,6 +90,7 @@ export function nestPricer(
   // Blocks of cheap work stay large enough to be worth their code. Dear work is cut finer.
   const leastCycles = leastElements * Math.min(pointCycles, 4 * copyRate(target, "f32", "f32"));
   const round = (WORKERS * VECTOR_BYTES) / bytesOf(dtype);
+  const innerAxes = operands.map((operand) => innerAxisOf(operand, shape, order));
   const reaches = operands.map(({ uses }) => uses.map(() => 1));
   return (extents, blocks, least = Infinity) => {
     const elements = product(extents);
@@ -108,6 +121,10 @@ export function nestPricer(
         for (const use of uses[axis]) distinct *= ceilDiv(shape[use.axis], extents[use.axis]);
       }
       if (source || distinct < blocks) moved += transferredCycles(reach * bytes);
+      // Rows that are not whole words are widened to travel, and narrowed again.
+      const inner = innerAxes[i];
+      const isOdd = inner !== undefined && extents[inner] < shape[inner] && (extents[inner] * bytes) % 4 > 0;
+      if (isOdd && (source || distinct < blocks)) moved += 2 * (LAUNCH_CYCLES + reach);
       if (source) moved += runCycles * runsInto(reaches[i], source.extents, source.order);
     }
     // Ties go to results that will move in few runs, to less padding and to fewer blocks.

@@ -18,6 +18,7 @@ import { type LookupProblem, lookupPricer } from "../cost/lookup-cost.js";
 import { cheapestCut } from "../layout/cuts.js";
 import {
   geometryOf,
+  isPadded,
   type Layout,
   operandOf,
   originAlong,
@@ -219,7 +220,8 @@ function selection(partials: Value): Formula {
   return mapTerm("bitcast", [reduceTerm("or", mapTerm("bitcast", [leaf(partials)], "i32"))], dtype);
 }
 
-export function mapGather(mapper: Mapper, batchRank: number, table: Value, indices: Value): Value {
+export function mapGather(mapper: Mapper, op: OpOf<"gather">, table: Value, indices: Value): Value {
+  const { batchRank } = op;
   const type: TensorType = {
     dtype: table.dtype,
     shape: [...indices.shape, ...table.shape.slice(batchRank + 1)],
@@ -233,7 +235,7 @@ export function mapGather(mapper: Mapper, batchRank: number, table: Value, indic
       length: plan,
       operands: [{ value: lookup.table }, { value: lookup.indices, axis: 1 }],
       resultAxis: 1,
-      mapSlice: ([whole, some]) => mapGather(mapper, 1, whole, some),
+      mapSlice: ([whole, some]) => mapGather(mapper, { ...op, batchRank: 1 }, whole, some),
     });
     return reshape(mapper, found, type.shape);
   }
@@ -244,7 +246,13 @@ export function mapGather(mapper: Mapper, batchRank: number, table: Value, indic
   ];
   const layout = partialLayout(grid, ROWS);
   const out = mapper.variable(type.dtype, layout);
-  mapper.compute(grid.tiles, gatherVertex(sizesOf(grid), operands[0], operands[1], mapper.blocks(out)));
+  // Padding among the indices may hold anything.
+  const allHeld =
+    op.inRange && partsOf(grid)[ROWS] === 1 && !isPadded(grid, BATCH) && !isPadded(grid, LOOKUPS);
+  mapper.compute(
+    grid.tiles,
+    gatherVertex(sizesOf(grid), operands[0], operands[1], mapper.blocks(out), allHeld),
+  );
   const partials = placedValue(wholeVariable(mapper, out, layout));
   if (partials.shape[ROWS] === 1) return reshape(mapper, partials, type.shape);
   const [combined] = mapFused(mapper, {

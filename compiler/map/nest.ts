@@ -1,10 +1,10 @@
 // Maps fused expressions, with or without a reduction, to nests of loops on the tiles.
 import { bytesOf, type DType } from "../../ir/base/dtype.js";
 import { identityOf } from "../../ir/base/scalar-ops.js";
-import { product, range, type Shape, type TensorType } from "../../ir/base/shape.js";
+import { product, range, type Shape, sizeBytes, sum, type TensorType } from "../../ir/base/shape.js";
 import type { OpOf } from "../../ir/graph/graph.js";
 import { type NestLoop, type Source, termsIn } from "../../ir/vertex/kinds/nest.js";
-import { cyclesPerResult } from "../cost/element-cost.js";
+import { cyclesPerResult, DEAR_FUNCTIONS } from "../cost/element-cost.js";
 import {
   type Dim,
   isPadded,
@@ -263,11 +263,7 @@ export function mapFused(mapper: Mapper, given: Fused): Value[] {
   if (outputs.every((term) => term.kind === "literal"))
     return outputs.map((term, i) => splat(types[i], term.value));
   const leaves = leavesOf(outputs).filter((value) => !value.forms.index);
-  // Only what takes no more room than its operands is worth keeping from load to close.
-  const loadTime =
-    leaves.every((value) => value.loadTime) &&
-    leaves.some((value) => isCompact(value, shape)) &&
-    !expandsBytes(leaves, types);
+  const loadTime = leaves.every((value) => value.loadTime) && isWorthKeeping(mapper, fused, leaves, types);
   const epilogue = given.over && { term: outputs[0], over, op };
   const depth = 1 + Math.max(0, ...leaves.map((value) => (value.placed ? 0 : (value.depth ?? 0))));
   const results: Value[] = [];
@@ -299,6 +295,23 @@ export function placeFused(
 
 export function placeExpanded(mapper: Mapper, value: Value, order?: Order, hint?: Layout): Placed {
   return addFused(mapper, { shape: value.shape, outputs: [leaf(value)] }, hint, order)[0];
+}
+
+/** The share of the tiles' memory that one table may keep: of a dear function, such as sines, or else a vector of numbers. */
+const MOST_TABLE_SHARE = { dear: 0.01, vector: 0.001 } as const;
+
+/** From load to close: what takes no more room than its operands, and small tables. */
+function isWorthKeeping(
+  { target, site }: Mapper,
+  { shape, outputs }: Fused,
+  leaves: readonly Value[],
+  results: readonly TensorType[],
+): boolean {
+  if (leaves.some((value) => isCompact(value, shape))) return !expandsBytes(leaves, results);
+  const share = sum(results.map(sizeBytes)) / (target.tileBytes * site.tileCount);
+  if (termsIn(outputs).some((term) => term.kind === "map" && DEAR_FUNCTIONS.includes(term.fn)))
+    return share <= MOST_TABLE_SHARE.dear;
+  return leaves.length === 0 && shape.includes(product(shape)) && share <= MOST_TABLE_SHARE.vector;
 }
 
 /** Quantised weights are 8-bit integers. They stay so on the tiles, and are expanded each time they are used. */

@@ -140,7 +140,7 @@ const RULES: { readonly [K in OpKind]: (input: RuleInput<OpOf<K>>) => Value[] | 
     elementsOf(x) === 0 ? splat(type, 0) : windows(mapper, x, op, type.shape),
   ],
   gather: ({ mapper, op, args: [table, indices] }) => [
-    op.rows ? takeRows(mapper, table, op.rows) : mapGather(mapper, op.batchRank, table, indices),
+    op.rows ? takeRows(mapper, table, op.rows) : mapGather(mapper, op, table, indices),
   ],
   scatter: ({ mapper, op, args: [table, indices, updates] }) => [
     mapScatter(mapper, op, table, indices, updates),

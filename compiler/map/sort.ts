@@ -74,11 +74,7 @@ function sortPairs(mapper: Mapper, pair: Pair<Value>, keep: number): Pair<Value>
   const { tileCount } = mapper.site;
   // Each worker takes whole chunks.
   const share = powerOfTwo((rows * size) / tileCount / WORKERS);
-  const evenChunk = Math.max(CHUNK.least, Math.min(CHUNK.most, share));
-  // Longer chunks would leave most workers idle, and cost more than sorting everything.
-  const tournament = powerOfTwo(4 * keep) <= evenChunk && keep * 8 <= size;
-  const wanted = tournament ? powerOfTwo(4 * keep) : evenChunk;
-  const length = Math.min(powerOfTwo(size), Math.max(CHUNK.least, wanted));
+  const length = Math.min(powerOfTwo(size), Math.max(CHUNK.least, Math.min(CHUNK.most, share)));
   const chunks = ceilDiv(size, length);
   const shape = [rows, chunks, length];
   const perBlock = Math.min(chunks, ceilDiv(chunks, Math.max(1, Math.floor(tileCount / rows))));
@@ -97,12 +93,6 @@ function sortPairs(mapper: Mapper, pair: Pair<Value>, keep: number): Pair<Value>
     ),
   );
   let sorted = stage(mapper, layout, (out) => sortVertex(blockRows * perBlock, length, padded, out));
-  if (tournament && chunks > 1)
-    return sortPairs(
-      mapper,
-      both(sorted, (value) => reshape(mapper, sliceAlong(mapper, value, 2, 0, keep), [rows, chunks * keep])),
-      keep,
-    );
   for (let run = 1; run < chunks; run *= 2) {
     for (let gap = run; gap >= 1; gap /= 2) {
       const flip = gap === run ? 2 * run - 1 : gap;

@@ -19,7 +19,7 @@ import type { Use } from "../layout/uses.js";
 import { isBroadcast, sourceExtents } from "../layout/view.js";
 import type { Candidate } from "./choices.js";
 import type { Mapper } from "./mapper.js";
-import { cutRules, isCrowded, layoutOf } from "./spread.js";
+import { cutRules, isCrowded, layoutOf, perWord } from "./spread.js";
 import type { Value } from "./value.js";
 
 const LEAST_CHANNELS = 8;
@@ -143,6 +143,17 @@ function naturalOrder(mapper: Mapper, { shape, leaves, dtype, hint }: SpaceProbl
   return fittedTo(regrained(mapper, order, shape, dtype), shape);
 }
 
+/** A sum of partials has few results, which no matrix unit reads. Whole vectors of them will do. */
+function rulesFor(nest: NestProblem): number[] {
+  const { shape, reduced, order } = nest;
+  const rules = cutRules(shape, order);
+  const lanes = resultLanes(nest);
+  const inner = innerAxis(order, shape);
+  return reduced.length && !order.grain && lanes > 1 && inner !== undefined
+    ? rules.with(inner, Math.max(lanes, perWord(nest.dtype)))
+    : rules;
+}
+
 /** A layout that exists, or the extents of a new one. */
 type Space = Layout | { readonly extents: Shape };
 
@@ -177,7 +188,7 @@ export function chooseSpace(mapper: Mapper, problem: SpaceProblem): Layout {
   });
   const spread = (): Candidate<Space> => {
     const extents = memo.get("space", [nest, target.name], () =>
-      cheapestCut(shape, cutRules(shape, order), site.tileCount, nestPricer(nest, target)),
+      cheapestCut(shape, rulesFor(nest), site.tileCount, nestPricer(nest, target)),
     );
     return candidate("spread out", { extents });
   };

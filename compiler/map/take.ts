@@ -1,4 +1,5 @@
 // A gather whose indices are known is a view: its consumer's exchange fetches the rows.
+import { range } from "../../ir/base/shape.js";
 import { takeSpans } from "../layout/spans.js";
 import type { Mapper } from "./mapper.js";
 import { elementsOf, type Placed, type RecipeOf, splat, unplaced, type Value } from "./value.js";
@@ -13,9 +14,13 @@ export function takeRows(mapper: Mapper, table: Value, rows: readonly number[]):
 
 export function placeRows(mapper: Mapper, { table, rows }: RecipeOf<"rows">): Placed {
   const { view } = mapper.place(table);
+  const starts = range(rows.length).filter((i) => rows[i] !== rows[i - 1] + 1);
   const pieces = view.pieces.flatMap((piece) => {
-    const spans = rows.flatMap((row, start) =>
-      takeSpans(piece.axes[0], row, 1, 1).map((span) => ({ ...span, start })),
+    const spans = starts.flatMap((start, run) =>
+      takeSpans(piece.axes[0], rows[start], 1, (starts[run + 1] ?? rows.length) - start).map((span) => ({
+        ...span,
+        start: start + span.start,
+      })),
     );
     return spans.length ? [{ ...piece, axes: piece.axes.with(0, spans) }] : [];
   });

@@ -32,12 +32,11 @@ function recipesIn(body: Body, { users, producers }: Fusion): Map<ValueId, Recip
   const recipes = new Map<ValueId, Recipe>();
   const isSource = (x: ValueId, reader: ValueId): boolean =>
     types[x].dtype === "f16" ||
-    (types[x].dtype === "f32" && producers[x] !== producers[reader] && users[x].length > 1);
+    (["f32", "i32"].includes(types[x].dtype) && producers[x] !== producers[reader] && users[x].length > 1);
   for (const node of nodes) {
     const { op, inputs } = node;
     const [id] = node.outputs;
-    if (op.kind === "broadcast" || (op.kind === "reshape" && recipes.get(inputs[0])?.nodes.length === 0))
-      recipes.set(id, { nodes: [], steps: 0 });
+    if (op.kind === "broadcast") recipes.set(id, { nodes: [], steps: 0 });
     if (op.kind !== "map" || frozen.has(id)) continue;
     const parts = inputs.map(
       (x): Recipe | undefined =>
@@ -45,15 +44,11 @@ function recipesIn(body: Body, { users, producers }: Fusion): Map<ValueId, Recip
     );
     if (!parts.every((part) => part !== undefined)) continue;
     const [source, ...others] = parts.flatMap((part) => part.source ?? []);
-    const steps = parts.reduce(
-      (total, part) => total + part.steps,
-      source === undefined || op.fn === "annotate" ? 0 : 1,
-    );
+    const steps = parts.reduce((total, part) => total + part.steps, 1);
     const isCheap =
-      op.fn === "annotate" ||
-      (source === undefined
-        ? isComparison(op.fn) || op.fn === "cast"
-        : CHEAP.includes(op.fn) && types[id].dtype === "f32" && others.length === 0);
+      source === undefined || types[source].dtype === "i32"
+        ? types[id].dtype === "bool" && others.every((other) => other === source)
+        : CHEAP.includes(op.fn) && types[id].dtype === "f32" && others.length === 0;
     if (isCheap && steps <= MOST_STEPS)
       recipes.set(id, { source, nodes: [...parts.flatMap((part) => part.nodes), node], steps });
   }

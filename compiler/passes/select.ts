@@ -88,7 +88,7 @@ class Selection extends Writer {
 
   /** For each row, the entries at its own positions. */
   take(x: ValueId, positions: ValueId): ValueId {
-    return this.add({ kind: "gather", batchRank: 1 }, x, positions);
+    return this.add({ kind: "gather", batchRank: 1, inRange: true }, x, positions);
   }
 
   private rank(keys: ValueId, keep: number): ValueId {

@@ -3,9 +3,10 @@ import { product, sameShape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
 import { type Body, bodiesOf, hasEffect, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";
+import { DEAR_FUNCTIONS } from "../cost/element-cost.js";
 
 /** Larger constants are equal only if they are one object. */
-const MOST_COMPARED = 16;
+const MOST_COMPARED = 1024;
 
 function callCounts(body: Body, counts = new Map<Body, number>()): Map<Body, number> {
   for (const inner of body.nodes.flatMap(({ op }) => bodiesOf(op))) {
@@ -105,11 +106,12 @@ function shortcut(node: Node, inputs: readonly ValueId[], into: BodyBuilder): re
   }
 }
 
-/** Values far larger than what they are made from: indices, broadcasts, and elementwise work on those alone. */
+/** Values far larger than what they are made from: indices, broadcasts, and cheap elementwise work on those alone. */
 function expansionsIn({ nodes, types }: Body): Set<ValueId> {
   const found = new Set<ValueId>();
   for (const { op, inputs, outputs } of nodes) {
-    const follows = op.kind === "map" && inputs.every((id) => found.has(id));
+    const follows =
+      op.kind === "map" && !DEAR_FUNCTIONS.includes(op.fn) && inputs.every((id) => found.has(id));
     if ((follows || op.kind === "iota" || op.kind === "broadcast") && product(types[outputs[0]].shape) > 1)
       found.add(outputs[0]);
   }
@@ -134,17 +136,23 @@ export function simplify(body: Body): Body {
     return `${dtype} ${shape} ${hints.ipu} ${product(shape) > MOST_COMPARED ? `#${identity(op.value)}` : new Uint8Array(data.buffer, data.byteOffset, data.byteLength)}`;
   };
   const expanded = new Map<Body, Set<ValueId>>();
-  const seen = new Map<BodyBuilder, Map<string, readonly ValueId[]>>();
+  /** For each body: the first results of each key, and for each repeat that is kept, the value that it equals. */
+  const seen = new Map<BodyBuilder, { known: Map<string, readonly ValueId[]>; equals: ValueId[] }>();
   return rewriteBody(inlineSingleCalls(body), (node, inputs, into, from) => {
-    const known = seen.get(into) ?? new Map<string, readonly ValueId[]>();
-    seen.set(into, known);
+    if (!seen.has(into)) seen.set(into, { known: new Map(), equals: [] });
+    const { known, equals } = seen.get(into) as NonNullable<ReturnType<typeof seen.get>>;
     const cheap = expanded.get(from) ?? expansionsIn(from);
     expanded.set(from, cheap);
+    const key = keyOf(
+      node,
+      inputs.map((id) => equals[id] ?? id),
+    );
+    const earlier = key === undefined ? undefined : known.get(key);
     // Shared, it would have to be stored; repeated, it fuses with each consumer.
-    const key = node.op.kind === "map" && cheap.has(node.outputs[0]) ? undefined : keyOf(node, inputs);
-    const outputs =
-      (key !== undefined && known.get(key)) || shortcut(node, inputs, into) || into.copy(node, from, inputs);
-    if (key !== undefined) known.set(key, outputs);
+    if (earlier && !(node.op.kind === "map" && cheap.has(node.outputs[0]))) return earlier;
+    const outputs = shortcut(node, inputs, into) ?? into.copy(node, from, inputs);
+    if (earlier) equals[outputs[0]] = earlier[0];
+    else if (key !== undefined) known.set(key, outputs);
     return outputs;
   });
 }

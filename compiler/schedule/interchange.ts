@@ -6,6 +6,7 @@
 // Every use of a vertex type takes the same order, so the program has no more code than before.
 import { sum } from "../../ir/base/shape.js";
 import type { Schedule, Vertices } from "../../ir/program/program.js";
+import { vectorUnitOf } from "../../ir/program/target.js";
 import { withKey } from "../../ir/vertex/build.js";
 import type { LoopVertex } from "../../ir/vertex/ir.js";
 import { loopCycles } from "../cost/vertex-cost.js";
@@ -19,10 +20,16 @@ export function interchangeLoops(schedule: Schedule): Schedule {
     if (parallel.length < 2 || generator?.draws) continue;
     if (!uses.get(key)?.push(vertices)) uses.set(key, [vertices]);
   }
+  const hasFewRows = ({ type, fields }: Loops): boolean => {
+    const { count } = type.parallel[type.parallel.length - 2];
+    const rows = count.kind === "field" && fields[count.field];
+    return typeof rows === "number" && rows <= vectorUnitOf(schedule.target).repeat.trips;
+  };
   const changed = new Map<Vertices, Vertices>();
   for (const all of uses.values()) {
     const cyclesAs = (type: LoopVertex): number =>
       sum(all.map((vertices) => loopCycles(type, fieldsOf(vertices, 0), schedule.target)));
+    if (!all.every(hasFewRows)) continue;
     const type = withKey({ ...all[0].type, byColumns: true });
     if (cyclesAs(type) < cyclesAs(all[0].type))
       for (const vertices of all) changed.set(vertices, { ...vertices, type });

@@ -96,7 +96,7 @@ export const softmax = tensorOp("softmax", (x, axis: Axes = -1) =>
     [convert(x, floatType(x.dtype))],
     (input) => {
       const e = inF32(input, (wide) => exp(shifted(input, wide, axis)));
-      return inF32(e, (wide) => div(wide, sum(wide, axis, true)));
+      return inF32(e, (wide) => mul(wide, div(1, sum(wide, axis, true))));
     },
     (g, y) => [mul(y, sub(g, sum(mul(g, y), axis, true)))],
   ),

@@ -39,6 +39,11 @@ inline Half4 pack(half a, half b, half c, half d) {
   return fromValues<4>([&](int i) { return all[i]; });
 }
 
+inline Float2 across(Float2 a, Float2 b, int at) { return {{a.bits[at], b.bits[at]}}; }
+inline Half4 across(Half4 a, Half4 b, Half4 c, Half4 d, int at) {
+  return {{a.bits[at], b.bits[at], c.bits[at], d.bits[at]}};
+}
+
 inline Float2 widenLow(Half4 x) { return pack(x[0], x[1]); }
 inline Float2 widenHigh(Half4 x) { return pack(x[2], x[3]); }
 inline Float2 flush(Float2 x) { return pack(flush(x[0]), flush(x[1])); }

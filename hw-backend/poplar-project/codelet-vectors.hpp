@@ -13,6 +13,8 @@ inline Float2 pack(float a, float b) { return Float2{a, b}; }
 inline Half4 pack(half a, half b, half c, half d) { return Half4{a, b, c, d}; }
 inline float lane(Float2 x, int at) { return x[at]; }
 inline half lane(Half4 x, int at) { return x[at]; }
+inline Float2 across(Float2 a, Float2 b, int at) { return Float2{a[at], b[at]}; }
+inline Half4 across(Half4 a, Half4 b, Half4 c, Half4 d, int at) { return Half4{a[at], b[at], c[at], d[at]}; }
 
 inline Float2 widenLow(Half4 x) { return __builtin_convertvector((half2{x[0], x[1]}), float2); }
 inline Float2 widenHigh(Half4 x) { return __builtin_convertvector((half2{x[2], x[3]}), float2); }

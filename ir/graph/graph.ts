@@ -101,6 +101,8 @@ export type Op =
       readonly batchRank: number;
       /** The indices again, where they are a constant vector in range. The rows then move by exchange alone. */
       readonly rows?: readonly number[];
+      /** The compiler has made the indices, and none is out of range. */
+      readonly inRange?: boolean;
     }
   /** Table, indices and updates, shaped as for `gather`. Applied in index order; out of range is dropped. */
   | { readonly kind: "scatter"; readonly batchRank: number; readonly fn: Combiner | "set" }

@@ -34,8 +34,11 @@ export type Expr = { readonly type: ScalarType } & (
   | { readonly kind: "field"; readonly field: number }
   /** A loop counter (i32) or a local. Ids are unique within a vertex. */
   | { readonly kind: "local"; readonly id: number }
-  /** An element of an edge, widened to its compute type. `index` is i32. */
-  | { readonly kind: "load"; readonly edge: number; readonly index: Expr }
+  /**
+   * An element of an edge, widened to its compute type. `index` is i32. With `lane`, it is the sum of the start of an
+   * aligned vector and that number, and the vertex also loads the vector's other lanes.
+   */
+  | { readonly kind: "load"; readonly edge: number; readonly index: Expr; readonly lane?: number }
   | { readonly kind: "op"; readonly op: VertexOp; readonly args: readonly Expr[] }
 );
 
@@ -116,7 +119,10 @@ export interface LoopVertex {
    */
   readonly grain: number;
   readonly body: readonly Statement[];
-  /** The chip's workers take each vector of columns down all their rows, which suits short rows. It changes no value. */
+  /**
+   * The chip's workers take each vector of columns down all their rows, which suits short rows. It changes no value.
+   * The rows are no more than the repeat instruction can count.
+   */
   readonly byColumns?: boolean;
   /**
    * For a vertex that uses the worker's generator. The first `setup` statements of `body` are `let`s that are the

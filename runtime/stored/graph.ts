@@ -39,7 +39,7 @@ const STORED_OPS: { readonly [K in OpKind]: Record<Exclude<keyof OpOf<K>, "kind"
   dot: { batch: "json", contract: "json" },
   conv: { strides: "json", dilation: "json" },
   windows: { size: "json", strides: "json", dilation: "json" },
-  gather: { batchRank: "json", rows: "json" },
+  gather: { batchRank: "json", rows: "json", inRange: "json" },
   scatter: { batchRank: "json", fn: "json" },
   reshape: { shape: "json" },
   transpose: { order: "json" },

@@ -95,7 +95,12 @@ function onVectorUnit(mapper: Mapper, job: Product): Value {
     ...ROLES.flatMap((role) => roles[role].axes.map(() => role)),
     ...kernel.map(() => "k" as const),
   ];
-  const outputs = [reduceTerm("add", mapTerm("mul", [leaf(left), leaf(right)]))];
+  const outputs = [
+    {
+      ...reduceTerm("add", mapTerm("mul", [leaf(left), leaf(right)])),
+      inHalves: partialsOf(mapper, job) === "f16",
+    },
+  ];
   return mapFused(mapper, {
     shape: shapeOf(job, "batch", "m", "n"),
     outputs,
@@ -174,7 +179,7 @@ function onMatrixUnit(mapper: Mapper, job: Product, problem: Problem, plan: Plan
     const axes = range(job.roles.k.axes.length, job.roles.batch.axes.length + job.roles.m.axes.length);
     return mapFused(mapper, {
       shape,
-      outputs: [reduceTerm("add", leaf(partials), problem.input)],
+      outputs: [{ ...reduceTerm("add", leaf(partials), problem.input), inHalves: partials.dtype === "f16" }],
       over: { shape: partials.shape, axes },
     })[0];
   }

@@ -3,7 +3,7 @@ import type { DType, FloatType } from "../../../ir/base/dtype.js";
 import { range, type Shape, showType } from "../../../ir/base/shape.js";
 import type { Tag, tag } from "../../../ir/base/tag.js";
 import { dropout } from "../../functional/activations.js";
-import { type CellKind, cellStep, recur } from "../../functional/recurrent.js";
+import { type CellKind, cellStep, recur, recurBothWays } from "../../functional/recurrent.js";
 import { aTensor, checkFloat, checkShapeOf, given } from "../../functional/shared.js";
 import { cat, linear, select, squeeze, stack, transpose, unsqueeze, zeros } from "../../ops/index.js";
 import { convert } from "../../primitives.js";
@@ -117,18 +117,22 @@ abstract class Recurrent extends Module {
       const finals: Value[][] = [];
       for (const [layer, directions] of this.suffixes.entries()) {
         const source = layer ? dropout(x, p, this.training) : x;
-        const passes = directions.map((suffix, direction) => {
-          const [weightIh, biasIh, weightHh, biasHh, weightHr] = [
-            "weight_ih",
-            "bias_ih",
-            "weight_hh",
-            "bias_hh",
-            "weight_hr",
-          ].map((key) => meeting(source, this[INLINE][`${key}_${suffix}`]));
-          const step = cellStep(this.kind, { weightHh, biasHh, weightHr });
-          const start = starts.map((state) => select(state, 0, layer * directions.length + direction));
-          return recur(linear(source, weightIh, biasIh), start, step, { reverse: direction === 1, lengths });
-        });
+        const weightsOf = (key: string): Value[] =>
+          directions.flatMap((suffix) => meeting(source, this[INLINE][`${key}_${suffix}`]) ?? []);
+        const together = (parts: Value[]): Value => (parts.length > 1 ? stack(parts) : parts[0]);
+        const [weightHh, biasHh, weightHr] = ["weight_hh", "bias_hh", "weight_hr"]
+          .map(weightsOf)
+          .map(together);
+        const step = cellStep(this.kind, { weightHh, biasHh, weightHr });
+        const biases = weightsOf("bias_ih");
+        const inputs = weightsOf("weight_ih").map((weight, i) => linear(source, weight, biases[i]));
+        const start = starts.map((state) =>
+          together(directions.map((_, direction) => select(state, 0, layer * directions.length + direction))),
+        );
+        const passes =
+          inputs.length > 1
+            ? recurBothWays(inputs, start, step, lengths)
+            : [recur(inputs[0], start, step, { lengths })];
         finals.push(...passes.map(({ states }) => states));
         x = cat(
           passes.map(({ outputs }) => outputs),

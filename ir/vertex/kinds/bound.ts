@@ -6,6 +6,10 @@ import type { Edge, Expr, VertexType } from "../ir.js";
 /** One value for all vertices, or one for each. */
 export type PerVertex = number | Int32Array;
 
+export function mostOf(value: PerVertex): number {
+  return typeof value === "number" ? value : value.reduce((a, b) => Math.max(a, b));
+}
+
 /** The block of a variable that each vertex works on. */
 export interface Block {
   readonly variable: number;

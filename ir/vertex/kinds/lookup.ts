@@ -3,7 +3,7 @@
 // and the gathered values or updates [batch][lookups][columns].
 import { bytesOf } from "../../base/dtype.js";
 import { type Combiner, identityOf } from "../../base/scalar-ops.js";
-import { apply, constant, int, plus, times } from "../build.js";
+import { apply, constant, convert, int, plus, times } from "../build.js";
 import { computeType, type Expr } from "../ir.js";
 import { Binder, type Block, type BoundVertex, type PerVertex, VECTOR_BYTES } from "./bound.js";
 
@@ -22,16 +22,25 @@ export interface LookupSizes {
 
 type Fields = Record<keyof LookupSizes, Expr>;
 
+const LOOPS = ["batch", "lookups", "columns"];
+
 function declare(b: Binder, sizes: LookupSizes): Fields {
   const fields = Object.entries(sizes).map(([name, value]) => [
     name,
-    name === "columns" && value === 1 ? int(1) : b.value(name, value),
+    LOOPS.includes(name) && value === 1 ? int(1) : b.value(name, value),
   ]);
   return Object.fromEntries(fields);
 }
 
-const within = (index: Expr, end: Expr): Expr =>
-  apply("and", apply("le", int(0), index), apply("lt", index, end));
+/** Counters for the parallel nest. It leaves out loops of one trip, which cost as much to start as any. */
+function countersFor(b: Binder, counts: readonly Expr[]): Expr[] {
+  const kept = counts.some(({ kind }) => kind !== "const") ? -1 : 0;
+  return counts.map((count, i) => (count.kind === "const" && i !== kept ? int(0) : b.parallel(count)));
+}
+
+const unsigned = (index: Expr): Expr => convert("bitcast", index, "u32");
+/** A negative index is a large one, so one comparison does. */
+const within = (index: Expr, end: Expr): Expr => apply("lt", unsigned(index), unsigned(end));
 
 /** The row of the block that an index names, and whether the block has it. */
 function findRow(
@@ -41,29 +50,33 @@ function findRow(
   item: Expr,
   lookup: Expr,
   verb: string,
-): { row: Expr; held: Expr } {
+): { index: Expr; row: Expr; held: Expr } {
   const index = b.let(b.load(indices, plus(times(item, f.lookups), lookup)));
-  const inTable = b.let(within(index, f.tableRows));
   const padding = apply("or", apply("le", f.validBatch, item), apply("le", f.validLookups, lookup));
-  b.expect(apply("or", inTable, padding), `${verb}: an index is out of range`);
+  b.expect(apply("or", within(index, f.tableRows), padding), `${verb}: an index is out of range`);
   const row = b.let(apply("sub", index, f.firstRow));
-  return { row, held: b.let(apply("and", inTable, within(row, f.rows))) };
+  const validRows = apply("max", int(0), apply("min", f.rows, apply("sub", f.tableRows, f.firstRow)));
+  return { index, row, held: b.let(within(row, validRows)) };
 }
 
 const at = (item: Expr, count: Expr, row: Expr, columns: Expr, column: Expr): Expr =>
   plus(times(plus(times(item, count), row), columns), column);
 
-/** Gives zero for a row that is held elsewhere. */
-export function gatherVertex(sizes: LookupSizes, table: Block, indices: Block, out: Block): BoundVertex {
+/** Gives zero for a row that is held elsewhere. `allHeld` promises that there is none. */
+export function gatherVertex(
+  sizes: LookupSizes,
+  table: Block,
+  indices: Block,
+  out: Block,
+  allHeld = false,
+): BoundVertex {
   const b = new Binder();
   const f = declare(b, sizes);
-  const item = b.parallel(f.batch);
-  const lookup = b.parallel(f.lookups);
-  const column = sizes.columns === 1 ? int(0) : b.parallel(f.columns);
-  const { row, held } = findRow(b, f, b.operand("indices", indices, "in"), item, lookup, "gather");
-  const safe = b.let(apply("select", held, row, int(0)));
+  const [item, lookup, column] = countersFor(b, [f.batch, f.lookups, f.columns]);
+  const { index, row, held } = findRow(b, f, b.operand("indices", indices, "in"), item, lookup, "gather");
+  const safe = allHeld ? index : b.let(apply("select", held, row, int(0)));
   const value = b.load(b.operand("table", table, "in"), at(item, f.rows, safe, f.columns, column));
-  const chosen = apply("select", held, value, constant(value.type, 0));
+  const chosen = allHeld ? value : apply("select", held, value, constant(value.type, 0));
   b.store(b.operand("out", out, "out"), at(item, f.lookups, lookup, f.columns, column), chosen, true);
   return b.bind("gather", VECTOR_BYTES / bytesOf(out.dtype));
 }
@@ -79,8 +92,7 @@ export function scatterVertex(
 ): BoundVertex {
   const b = new Binder();
   const f = declare(b, sizes);
-  const item = b.parallel(f.batch);
-  const column = sizes.columns === 1 ? int(0) : b.parallel(f.columns);
+  const [item, column] = countersFor(b, [f.batch, f.columns]);
   const old = table && b.operand("table", table, "in");
   const indexEdge = b.operand("indices", indices, "in");
   const updateEdge = b.operand("updates", updates, "in");

@@ -3,8 +3,8 @@
 // all this one kind, with different terms and strides.
 
 import { bytesOf, type DType, isFloat } from "../../base/dtype.js";
-import { type Combiner, identityOf, type ScalarOp } from "../../base/scalar-ops.js";
-import { ceilDiv, range, roundUp } from "../../base/shape.js";
+import type { Combiner, ScalarOp } from "../../base/scalar-ops.js";
+import { product, range } from "../../base/shape.js";
 import { apply, constant, convert, int, plus, times } from "../build.js";
 import { computeType, type Expr } from "../ir.js";
 import {
@@ -12,10 +12,13 @@ import {
   Binder,
   type Block,
   type BoundVertex,
+  mostOf,
   type PerVertex,
   VECTOR_BYTES,
   wrapTo,
 } from "./bound.js";
+import { writeReduction } from "./reduction.js";
+import { transposeVertex } from "./transpose.js";
 
 /** A fused expression. A leaf is whatever its writer needs to say where a value comes from. */
 export type Term<Leaf> = { readonly dtype: DType } & (
@@ -23,7 +26,13 @@ export type Term<Leaf> = { readonly dtype: DType } & (
   | { readonly kind: "literal"; readonly value: number }
   | { readonly kind: "map"; readonly fn: ScalarOp; readonly args: readonly Term<Leaf>[] }
   /** Over the nest's reduced loops. Terms inside and outside it are evaluated apart. */
-  | { readonly kind: "reduce"; readonly fn: Combiner; readonly args: readonly [Term<Leaf>] }
+  | {
+      readonly kind: "reduce";
+      readonly fn: Combiner;
+      readonly args: readonly [Term<Leaf>];
+      /** It is the sum of a product with f16 partials, and so may be rounded to f16 on the way. */
+      readonly inHalves?: boolean;
+    }
 );
 
 /** With a block, the element at the index. Without, the index itself. */
@@ -78,25 +87,30 @@ function joinLoops<Leaf>({ loops, sources }: Nest<Leaf>, reduced: boolean): Join
   return joined.length ? joined : [{ count: 1, at: -1 }];
 }
 
-/** A loop over a small window costs more to enter than to run, so it is written out, within these bounds on its code. */
-const MOST_UNROLLED = { terms: 15, operations: 54 } as const;
-
-/** How many of the reduced loops, from the outermost, stay loops when each term takes `operations`. */
-function loopsKept(loops: readonly Joined[], operations: number): number {
-  const isShort = (inner: readonly Joined[]): boolean =>
-    inner.every(({ count }) => typeof count === "number") &&
-    sizeOf(inner) <= Math.min(MOST_UNROLLED.terms, MOST_UNROLLED.operations / operations);
-  return range(loops.length).find((kept) => isShort(loops.slice(kept))) ?? loops.length;
-}
-
 /** Other numbers are fields, so that a mean over 768 elements and one over 1,024 share their code. */
 const PLAIN_LITERALS = [0, 1, -1, 2, 0.5, Infinity, -Infinity, Number.NaN];
 
+function asTranspose<Leaf>(
+  { outputs, sources }: Nest<Leaf>,
+  loops: readonly Joined[],
+): BoundVertex | undefined {
+  const [{ term, block }] = outputs;
+  const source = outputs.length === 1 && term.kind === "leaf" ? sources.get(term.leaf) : undefined;
+  if (!source?.block) return undefined;
+  const from = { ...source.block, offset: source.offset, strides: loops.map(({ at }) => source.strides[at]) };
+  return transposeVertex(
+    from,
+    block,
+    loops.map(({ count }) => count as number),
+  );
+}
+
 export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
-  const b = new Binder();
   const parallel = joinLoops(nest, false);
+  const transposing = asTranspose(nest, parallel);
+  if (transposing) return transposing;
+  const b = new Binder();
   const reduced = joinLoops(nest, true);
-  const runsAlongTerms = reduced[reduced.length - 1].at > parallel[parallel.length - 1].at;
   const share = nest.shares ? b.parallel(b.value("shares", nest.shares)) : undefined;
   const sizes = parallel.map(({ count }, i) => b.value(`size${i}`, count));
   const narrowest = Math.min(...nest.outputs.map(({ block }) => bytesOf(block.dtype)));
@@ -179,46 +193,15 @@ export function nestVertex<Leaf>(nest: Nest<Leaf>): BoundVertex {
     return evaluate;
   };
 
-  const reduction = ({ fn, dtype, args: [each] }: Extract<Term<Leaf>, { kind: "reduce" }>): Expr => {
-    const operations = termsIn([each]).length;
-    const row = reduced[reduced.length - 1].count;
-    const isGrain =
-      runsAlongTerms && reduced.length > 1 && (row === 8 || row === 16) && operations <= MOST_UNROLLED.terms;
-    const looped = share || isGrain ? reduced.length : loopsKept(reduced, operations);
-    const unrolled = reduced
-      .slice(looped)
-      .reduce<Expr[][]>(
-        (outer, { count }) => outer.flatMap((at) => range(count as number).map((i) => [...at, int(i)])),
-        [[]],
-      );
-    const termAt = (at: readonly Expr[]): Expr =>
-      unrolled.map((rest) => evaluator([...at, ...rest])(each)).reduce((a, c) => b.let(apply(fn, a, c)));
-    // The emitters write out the vectors of a row whose length they can see.
-    const counts = reduced
-      .slice(0, looped)
-      .map(({ count }, i) => (isGrain && i === looped - 1 ? int(row) : b.value(`terms${i}`, count)));
-    const identity = constant(computeType(dtype), identityOf(fn, dtype));
-    // The greatest of NaNs is the identity, as it is after a loop.
-    if (!counts.length) return fn === "min" || fn === "max" ? apply(fn, identity, termAt([])) : termAt([]);
-    const total = b.let(identity);
-    const lengths = reduced.map((loop) => sizeOf([loop]));
-    const shared = lengths.indexOf(Math.max(...lengths));
-    let first = int(0);
-    if (share) {
-      const isVectorised = shared === reduced.length - 1 && runsAlongTerms;
-      const length = roundUp(
-        ceilDiv(lengths[shared], nest.shares as number),
-        isVectorised ? VECTOR_BYTES / 2 : 1,
-      );
-      const slice = b.value("slice", length);
-      first = times(share, slice);
-      counts[shared] = apply("min", slice, apply("sub", counts[shared], first));
-    }
-    b.reduce(total, fn, counts, (at) =>
-      termAt(at.map((counter, i) => (i === shared ? plus(first, counter) : counter))),
-    );
-    return total;
-  };
+  const reduction = (term: Extract<Term<Leaf>, { kind: "reduce" }>): Expr =>
+    writeReduction(b, {
+      ...term,
+      counts: reduced.map(({ count }) => count),
+      runsAlongTerms: reduced[reduced.length - 1].at > parallel[parallel.length - 1].at,
+      share: share && { index: share, count: nest.shares as number },
+      operations: termsIn(term.args).length,
+      termAt: (counters) => evaluator(counters)(term.args[0]),
+    });
 
   // Every load comes before the first store, so an output may take the place of an input.
   const values = nest.outputs.map(({ term }) => term).map(evaluator());
@@ -252,11 +235,7 @@ function nestingOf(loops: readonly Joined[], grain: number): number[] {
 }
 
 function sizeOf(loops: readonly Joined[]): number {
-  return loops.reduce(
-    (total, { count }) =>
-      total * (typeof count === "number" ? count : count.reduce((a, c) => Math.max(a, c))),
-    1,
-  );
+  return product(loops.map(({ count }) => mostOf(count)));
 }
 
 /** Whether a term's value is always one that was loaded or written down, and so needs no rounding. */

@@ -61,6 +61,9 @@ function simplified(opcode: Opcode, type: RegisterType, [a, b]: readonly Operand
   }
 }
 
+/** Both forms of a stretch need the same offsets, so those that depend only on fields are worked out once. */
+const INDEX_ARITHMETIC: readonly Opcode[] = ["int.add", "int.mul"];
+
 const newScope = (depth: number): Scope => ({ depth, steps: [], known: new Map(), inductions: [] });
 
 export class Builder {
@@ -97,7 +100,19 @@ export class Builder {
 
   /** An instruction whose result depends only on its operands. */
   emit(opcode: Opcode, type: RegisterType, ...args: Operand[]): Operand {
-    return simplified(opcode, type, args) ?? this.hoist(opcode, type, args, this.floors.everything);
+    const isOffset = INDEX_ARITHMETIC.includes(opcode) && args.every((arg) => this.isFixed(arg));
+    return (
+      simplified(opcode, type, args) ??
+      this.hoist(opcode, type, args, isOffset ? this.root : this.floors.everything)
+    );
+  }
+
+  /** Whether an operand has one value throughout a worker's run. */
+  isFixed(operand: Operand): boolean {
+    return (
+      operand.kind === "literal" ||
+      (operand.kind !== "variable" && this.placed.get(operand)?.scope === this.root)
+    );
   }
 
   /** A load from an edge that nothing writes. */

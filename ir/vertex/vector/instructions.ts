@@ -84,6 +84,8 @@ const INSTRUCTIONS = {
   ...each(["float2.bitAnd", "float2.bitAndNot", "float2.bitOr", "float2.bitNot"], aux(1)),
   /** A vector of floats is two neighbouring registers. */
   ...each(["float2.pack", "float2.lane"], FREE),
+  /** The same lane of each of two vectors, by sort4x32lo or sort4x32hi. */
+  "float2.across": aux(1),
   "float2.mask": main(5),
   "float2.isSet": main(2),
 
@@ -102,6 +104,8 @@ const INSTRUCTIONS = {
   ...each(["half4.tanh", "half4.narrow", "half4.pack", "half4.splat"], aux(2)),
   ...each(["half4.exp", "half4.sigmoid"], aux(4)),
   ...each(["half4.widenLow", "half4.widenHigh", "half4.lane"], aux(1)),
+  /** The same lane of each of four vectors, by sort4x16lo or sort4x16hi for each pair. */
+  "half4.across": aux(2),
   /** Adds neighbouring lanes, in f32. */
   "half4.sumPairs": aux(1),
   "half4.mask": main(4),

@@ -48,17 +48,25 @@ export function combineLinear(
   };
 }
 
+function summandsOf(b: Builder, index: Operand): Operand[] {
+  const isSum = index.kind === "instruction" && index.opcode === "int.add" && !b.isFixed(index);
+  return isSum ? index.args.flatMap((arg) => summandsOf(b, arg)) : [index];
+}
+
 /** Steps `base` through the loops. It gives that register, and what each lane must add to it. */
 function stepped(b: Builder, base: Operand, { strides, rest }: Linear): [Operand, offsets: Operand[]] {
-  let [register, left] = [base, rest];
+  // An address is a register plus an offset, so the taps of a window step one pointer between them.
+  const parts = summandsOf(b, rest);
+  const total = (terms: readonly Operand[]): Operand => terms.reduce((x, y) => int(b, "add", x, y), ZERO);
+  let [register, left] = [base, total(parts.filter((part) => !b.isFixed(part)))];
+  let fixed = total(parts.filter((part) => b.isFixed(part)));
   let lanes: Operand[] = [ZERO];
-  let ahead: Operand = ZERO;
   for (const [loop, stride] of [...strides].sort(([x], [y]) => x.body.depth - y.body.depth)) {
     if (isLiteral(stride, 0)) continue;
     const times = (count: number): Operand => int(b, "mul", stride, literal("int", count));
     if (loop.lanes > 1) lanes = range(loop.lanes).map(times);
     if (loop.unrolledAt !== undefined) {
-      ahead = times(loop.unrolledAt);
+      fixed = int(b, "add", fixed, times(loop.unrolledAt));
       continue;
     }
     if (b.depthOf(left) < loop.body.depth) {
@@ -67,7 +75,10 @@ function stepped(b: Builder, base: Operand, { strides, rest }: Linear): [Operand
     }
     register = b.induction(loop.body, register, times(loop.lanes));
   }
-  return [register, lanes.map((lane) => int(b, "add", left, int(b, "add", ahead, lane)))];
+  const hasOffsets = lanes.length > 1 || !isLiteral(fixed, 0);
+  if (base.type === "pointer" && hasOffsets)
+    [register, left] = [b.emit("pointer.offset", "pointer", register, left), ZERO];
+  return [register, lanes.map((lane) => int(b, "add", left, int(b, "add", fixed, lane)))];
 }
 
 export function valueOfLinear(b: Builder, linear: Linear): Value {
@@ -119,6 +130,20 @@ export class Place {
     }
     if (isWide) return { type, uniform, wide: read("pointer.load2", "float2", this.pairOffsets()) };
     return { type, uniform, wide: read("pointer.load", REGISTER_OF[type], offsets) };
+  }
+
+  /** Element `lane` of the vector at each lane's own index: a row of the transpose of those vectors. */
+  loadAcross(lane: number): Value {
+    const { b } = this.s;
+    const [opcode, type] =
+      this.edge.dtype === "f16"
+        ? (["pointer.load4", "half4"] as const)
+        : (["pointer.load2", "float2"] as const);
+    const vectors = this.offsets.map((offset) => b.emitLoad(opcode, type, this.pointer, offset));
+    const row = [b.emit(`${type}.across`, type, ...vectors, literal("int", lane))];
+    return type === "half4"
+      ? { type: "f32", uniform: false, half: row, exact: true }
+      : { type: "f32", uniform: false, wide: row };
   }
 
   /** `exact` is that of the loop IR's store. */

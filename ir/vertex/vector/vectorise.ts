@@ -104,20 +104,30 @@ class Vectoriser {
     const { b, vertex, unit } = this;
     const { parallel } = vertex;
     const last = parallel.length - 1;
+    // A stretch is never longer. The mask only shows that to the C++ compiler.
+    const repeatable = (trips: Operand): Operand =>
+      b.emit("int.bitAnd", "int", trips, literal("int", unit.repeat.trips));
     const columns = (write: () => void): void => {
       const vectors = b.emit("int.shr", "int", bound("columns"), literal("int", Math.log2(lanes)));
-      // A stretch is never longer. The mask only shows that to the C++ compiler.
-      const trips = b.emit("int.bitAnd", "int", vectors, literal("int", unit.repeat.trips));
       const isRemainder = lanes < this.plan.lanes && this.plan.axis === "parallel" && last === 0;
-      this.loop(parallel[last].id, bound(last), trips, isRemainder ? "branch" : "repeat", lanes, write);
+      this.loop(
+        parallel[last].id,
+        bound(last),
+        repeatable(vectors),
+        isRemainder ? "branch" : "repeat",
+        lanes,
+        write,
+      );
     };
-    const rows = (form: Loop["form"], write: () => void): void =>
-      this.loop(parallel[last - 1].id, bound(last - 1), bound("rows"), form, 1, write);
+    const rows = (form: Loop["form"], write: () => void): void => {
+      const trips = form === "repeat" ? repeatable(bound("rows")) : bound("rows");
+      this.loop(parallel[last - 1].id, bound(last - 1), trips, form, 1, write);
+    };
     const iteration = (): void => this.iteration();
     return b.inside("everything", () => {
       for (const [depth, { id }] of parallel.entries()) this.locals.set(id, scalarInt(bound(depth)));
       if (last === 0) columns(iteration);
-      else if (vertex.byColumns) columns(() => rows("chunked", iteration));
+      else if (vertex.byColumns) columns(() => rows("repeat", iteration));
       else rows("branch", () => columns(iteration));
     }).steps;
   }
@@ -390,8 +400,11 @@ class Vectoriser {
         const local = this.locals.get(expr.id) as Value | Linear | Mutable;
         return "variables" in local ? this.read(local) : local;
       }
-      case "load":
-        return this.place(expr).load();
+      case "load": {
+        const { lane, index } = expr;
+        if (lane === undefined || s.count === 1 || index.kind !== "op") return this.place(expr).load();
+        return this.place({ ...expr, index: index.args[0] }).loadAcross(lane);
+      }
       case "op": {
         const { op } = expr;
         if (op === "random") return this.draw();

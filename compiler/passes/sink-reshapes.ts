@@ -1,0 +1,53 @@
+// Moves a reshape below the elementwise nodes after it, since it would keep them from fusing with those before it:
+//
+//   silu(reshape(norm))   becomes   reshape(silu(norm))
+import { sameShape } from "../../ir/base/shape.js";
+import type { BodyBuilder } from "../../ir/graph/builder.js";
+import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
+import { rewriteBody } from "../../ir/graph/rewrite.js";
+import { Writer } from "./writer.js";
+
+/** The results of reshapes that are the only use of what a map has made. */
+function movableIn(body: Body): Set<ValueId> {
+  const uses = body.types.map(() => 0);
+  for (const id of [...body.nodes.flatMap(({ inputs }) => inputs), ...body.results]) uses[id]++;
+  const mapped = new Set(body.nodes.flatMap((node) => (isOp(node, "map") ? node.outputs : [])));
+  const isMovable = (node: Node): boolean =>
+    isOp(node, "reshape") && mapped.has(node.inputs[0]) && uses[node.inputs[0]] === 1;
+  return new Set(body.nodes.filter(isMovable).map(({ outputs }) => outputs[0]));
+}
+
+/** The constant of one element that `id` repeats. */
+function numberIn(into: BodyBuilder, id: ValueId): number | undefined {
+  const producer = into.producer(id);
+  if (isOp(producer, "broadcast") || isOp(producer, "reshape")) return numberIn(into, producer.inputs[0]);
+  if (!isOp(producer, "constant") || producer.op.value.data.length !== 1) return undefined;
+  const { value } = producer.op;
+  return value.dtype === "f16" ? value.toFloat32()[0] : value.data[0];
+}
+
+export function sinkReshapes(main: Body): Body {
+  const movables = new Map<Body, Set<ValueId>>();
+  return rewriteBody(main, (node, inputs, into, from) => {
+    if (!isOp(node, "map")) return undefined;
+    const movable = movables.get(from) ?? movableIn(from);
+    movables.set(from, movable);
+    const reshapes = inputs.map((id, i) => (movable.has(node.inputs[i]) ? into.producer(id) : undefined));
+    const first = reshapes.find((each) => each !== undefined);
+    if (!first) return undefined;
+    const { shape } = into.types[first.inputs[0]];
+    const numbers = inputs.map((id) => numberIn(into, id));
+    const follows = (each: Node | undefined, i: number): boolean =>
+      each ? sameShape(into.types[each.inputs[0]].shape, shape) : numbers[i] !== undefined;
+    if (!reshapes.every(follows)) return undefined;
+    const w = new Writer(into, node);
+    const operands = inputs.map(
+      (id, i) =>
+        reshapes[i]?.inputs[0] ?? w.full({ dtype: into.types[id].dtype, shape }, numbers[i] as number),
+    );
+    movable.add(node.outputs[0]);
+    return [
+      w.add({ kind: "reshape", shape: from.types[node.outputs[0]].shape }, w.add(node.op, ...operands)),
+    ];
+  });
+}

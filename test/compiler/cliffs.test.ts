@@ -1,0 +1,109 @@
+// Single ops that a poor plan makes many times dearer than they need be. Each is held to a figure.
+import { expect, test } from "vitest";
+import { arange, array, constant, f16, f32, grad, i32, named, nn, trace } from "../../index.js";
+import { product, range } from "../../ir/base/shape.js";
+import { tiledOf } from "../../runtime/program.js";
+import { seededRandom } from "../support/random-graph.js";
+import { costOf, fivePoints } from "./cliffs.js";
+import { checkGraph } from "./support.js";
+
+const counting = (type) =>
+  array(
+    range(product(type.shape)).map((i) => (i * 7) % 101),
+    type.shape,
+    type.dtype,
+  );
+
+async function expectReference(type, fn, options) {
+  const graph = trace({ x: type }, ({ x }) => ({ y: fn(x) }));
+  expect(await checkGraph({ graph, inputs: { x: counting(type) } }, options)).toBe(true);
+}
+
+test("the greatest sine of 128 numbers takes at most 6,000 cycles", async () => {
+  expect((await costOf({ x: f32(128) }, ({ x }) => x.sin().max())).cycles).toBeLessThan(6000);
+});
+
+test("summing 10,832 rows into 2,708 segments takes at most 50,000 cycles", async () => {
+  const { cycles } = await costOf({ x: f16(10_832, 64), ids: i32(10_832) }, ({ x, ids }) =>
+    x.segmentSum(ids, 2708),
+  );
+  expect(cycles).toBeLessThan(50_000);
+});
+
+test("BERT's table of words takes at most 48 KB of a tile", async () => {
+  const words = new nn.Embedding(30_522, 768).half();
+  const { program } = await costOf({ at: i32(2048) }, ({ at }) => words.forward(at));
+  const [table] = tiledOf(program).variables.filter(({ role }) => role === "state");
+  expect(2 * table.blockSize).toBeLessThan(48_000);
+  expect(new Set(table.tiles).size).toBe(table.tiles.length);
+});
+
+test("a sum along the inner axis is charged for every vector of its terms", async () => {
+  const { cycles } = await costOf({ x: f32(24_000) }, ({ x }) => x.sum(), { tiles: 1 });
+  // A tile adds one pair of floats in a cycle.
+  expect(cycles).toBeGreaterThan(12_000);
+  expect(cycles).toBeLessThan(14_000);
+});
+
+test.each([
+  ["for the position", (at) => nn.rotaryTables(at, 64)],
+  [
+    "for every position",
+    (at) => {
+      const { cos, sin } = nn.rotaryTables(arange(64), 64);
+      return { cos: cos.indexSelect(0, at), sin: sin.indexSelect(0, at) };
+    },
+  ],
+])("rotary tables that each layer makes %s are made once", async (_, tablesAt) => {
+  const cyclesOf = async (layers) => {
+    const layer = (x, at) =>
+      nn.rotaryEmbedding(
+        x,
+        named("tables", () => tablesAt(at)),
+      );
+    const { report } = await costOf(
+      { x: f32(1, 8, 64), at: i32(1) },
+      ({ x, at }) => range(layers).reduce((y) => layer(y, at), x),
+      { tiles: 64 },
+    );
+    return report.ops.reduce((total, op) => total + (op.layer === "tables" ? op.cycles : 0), 0);
+  };
+  const once = await cyclesOf(1);
+  expect(once).toBeGreaterThan(0);
+  // 2% of a token of a model with a billion parameters is over 10,000 cycles.
+  expect(await cyclesOf(4)).toBeLessThan(Math.min(1.2 * once, 3000));
+});
+
+test("constant indices pick what any indices would", async () => {
+  const random = seededRandom(1);
+  const scattered = (count, size) =>
+    constant(
+      array(
+        range(count).map(() => Math.floor(random() * size)),
+        [count],
+        "i32",
+      ),
+    );
+  await expectReference(f32(144), (x) => x.indexSelect(0, fivePoints(12)), { tiles: 7 });
+  await expectReference(f16(121), (x) => x.indexSelect(0, fivePoints(11)), { tiles: 7 });
+  await expectReference(f16(40, 6), (x) => x.indexSelect(0, scattered(90, 40)), { tiles: 7 });
+});
+
+test.each([f16, f32])("a transpose by squares moves every element", async (type) => {
+  await expectReference(type(3, 24, 40), (x) => x.mapTo("linear").transpose(1, 2).mapTo("linear"), {
+    tiles: 3,
+  });
+});
+
+test("max pooling's gradient holds a few copies of its input, and none for each tap", async () => {
+  const pool = new nn.MaxPool2d(3, { stride: 2, padding: 1 });
+  const x = f16(2, 32, 112, 112);
+  const { cycles, bytes } = await costOf(
+    { x, dy: f16(2, 32, 56, 56) },
+    ({ x, dy }) => grad(pool.forward(x).mul(dy).sum(), [x])[0],
+    { tiles: 64 },
+  );
+  const elements = product(x.shape) / 64;
+  expect(bytes).toBeLessThan(5 * 2 * elements);
+  expect(cycles).toBeLessThan(16 * elements);
+});
