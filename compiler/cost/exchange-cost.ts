@@ -4,6 +4,7 @@ import { ceilDiv, sum } from "../../ir/base/shape.js";
 import type { Boxes, BoxShape, Schedule, Transfer, Variable } from "../../ir/program/program.js";
 import type { Target } from "../../ir/program/target.js";
 import { elementsIn } from "../../ir/program/walk.js";
+import type { Limits } from "../mapped/limits.js";
 
 /** A tile sends one word and receives one word in a cycle, however far they go. [CIT 4.1] */
 const WORD_BYTES = 4;
@@ -19,6 +20,10 @@ const LONG_SEND_WORDS = 4096;
 
 /** Code stays on a tile for good, so while memory is plentiful searches count each byte of it as this many cycles. */
 export const CYCLES_PER_CODE_BYTE = 1;
+
+export function isCodeDear({ cyclesPerCodeByte }: Pick<Limits, "cyclesPerCodeByte">): boolean {
+  return cyclesPerCodeByte > CYCLES_PER_CODE_BYTE;
+}
 
 /** What the instruction for one more contiguous run is worth, at some price of code. */
 export function runCyclesAt(cyclesPerCodeByte: number): number {

@@ -5,7 +5,7 @@ import type { MappedGraph, MappedOp } from "../mapped/graph.js";
 import { accessesOfOp, livenessOf } from "../mapped/walk.js";
 import { trafficOf } from "./exchange-cost.js";
 import { copyLoad } from "./relayout-cost.js";
-import { blockBytes, type Resident, ResidentTally, STACK_BYTES } from "./resident.js";
+import { blockBytes, type Resident, ResidentTally, STACK_BYTES, sharesSync } from "./resident.js";
 
 export interface TileNeeds {
   /** All that the fullest tile holds at its peak. */
@@ -36,7 +36,8 @@ const NEARLY_FULL = 0.75;
 function residentOf(graph: MappedGraph): Resident[] {
   const { variables, target } = graph;
   const tally = new ResidentTally(graph);
-  for (const op of allSteps<MappedOp>(graph)) {
+  const ops = allSteps<MappedOp>(graph);
+  for (const [at, op] of ops.entries()) {
     if (!("group" in op)) tally.addControl();
     else if (op.kind === "compute") tally.addVertices(op.group, op.kernel);
     else if (op.kind === "exchange") tally.addExchange(op.group, [trafficOf([op], graph).codeBytes]);
@@ -49,7 +50,7 @@ function residentOf(graph: MappedGraph): Resident[] {
         tally.addCodeOnEach(op.group, source.tiles, sendCode / source.tiles.length);
         tally.addCodeOnEach(op.group, to.tiles, receiveCode / to.parts);
       }
-    } else tally.addTransfer(op.group, accessesOfOp(op, graph));
+    } else tally.addTransfer(op.group, accessesOfOp(op, graph), sharesSync(op, ops[at - 1], graph.ports));
   }
   return tally.finish();
 }

@@ -2,7 +2,7 @@
 import { bytesOf } from "../../ir/base/dtype.js";
 import { ceilDiv, range, roundUp } from "../../ir/base/shape.js";
 import { oncePerSchedule } from "../../ir/program/liveness.js";
-import type { GroupId, Schedule, Variable, Vertices } from "../../ir/program/program.js";
+import type { GroupId, Port, Schedule, Step, Variable, Vertices } from "../../ir/program/program.js";
 import { type Accesses, accessesOf, allSteps, ipuCount, isAction, tileLimit } from "../../ir/program/walk.js";
 import type { VertexType } from "../../ir/vertex/ir.js";
 import { trafficOf } from "./exchange-cost.js";
@@ -36,6 +36,25 @@ export function blockBytes({ blockSize, dtype, interleaved }: Variable): number 
 
 export function bytesOnFullestTile(variable: Variable): number {
   return mostBlocksOnATile(variable.tiles) * blockBytes(variable);
+}
+
+type MaybeStream = { readonly kind: string } & Partial<
+  Pick<Extract<Step, { kind: "stream" }>, "group" | "port">
+>;
+
+/** Whether a step is a stream that Poplar merges with the one just before it. */
+export function sharesSync(
+  step: MaybeStream,
+  before: MaybeStream | undefined,
+  ports: readonly Pick<Port, "direction">[],
+): boolean {
+  const directionOf = ({ port }: MaybeStream): string => ports[port as number].direction;
+  return (
+    step.kind === "stream" &&
+    before?.kind === "stream" &&
+    step.group === before.group &&
+    directionOf(step) === directionOf(before)
+  );
 }
 
 /** What the steps of one tile group add up to. Steps on the same tiles are totalled before the tiles are gone over. */
@@ -86,8 +105,8 @@ export class ResidentTally {
   }
 
   /** A step that moves whole variables on or off the chip. */
-  addTransfer(group: GroupId, { reads, writes }: Accesses): void {
-    this.tallies[group].syncs++;
+  addTransfer(group: GroupId, { reads, writes }: Accesses, isMerged: boolean): void {
+    if (!isMerged) this.tallies[group].syncs++;
     for (const variable of [...reads, ...writes].map((id) => this.program.variables[id]))
       this.addCodeOnEach(
         variable.group,
@@ -145,7 +164,7 @@ export const residentBytes = oncePerSchedule((program: Schedule): Resident[] => 
         step.group,
         step.transfers.map((transfer) => trafficOf([transfer], program).codeBytes),
       );
-    else tally.addTransfer(step.group, accessesOf(step, program));
+    else tally.addTransfer(step.group, accessesOf(step, program), step.kind === "stream" && !!step.merged);
   }
   return tally.finish();
 });

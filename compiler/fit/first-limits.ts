@@ -14,6 +14,8 @@ const OVERHEAD_BYTES = { fixed: 14_000, eachDistinctProduct: 3100, eachProduct: 
 const AMPLE_SHARE = 0.2;
 /** Code is dear once it is expected to fill this share of its region. */
 const CROWDED_SHARE = 0.85;
+/** A function's variables have one address for all its calls, so many functions leave wider gaps. */
+const CROWDED_GAP_SHARE = 0.04;
 
 function expectedOverhead({ bodies }: FusedGraph, ipu: number): number {
   const products = [...bodies.keys()].flatMap(({ nodes, types }) =>
@@ -29,16 +31,18 @@ export function firstLimits(fused: FusedGraph, options: ResolvedOptions, trials:
   const loose = looseLimits(options, trials);
   const { tileBytes, interleavedStart } = targetNamed(options.target);
   const overheads = loose.variableBytes.map((_, ipu) => expectedOverhead(fused, ipu));
+  const isCrowded = Math.max(...overheads) > CROWDED_SHARE * interleavedStart;
+  const gapBytes = isCrowded ? CROWDED_GAP_SHARE * tileBytes : loose.gapBytes;
   const variableBytes = loose.variableBytes.map((bytes, ipu) =>
-    Math.min(bytes, tileBytes - loose.gapBytes - overheads[ipu]),
+    Math.min(bytes, tileBytes - gapBytes - overheads[ipu]),
   );
   const isShort = leastBytesOf(fused).some(
     (bytes, ipu) => variableBytes[ipu] - bytes / (options.tiles - options.ioTiles) < AMPLE_SHARE * tileBytes,
   );
-  const isCrowded = Math.max(...overheads) > CROWDED_SHARE * interleavedStart;
   if (!isShort && !isCrowded) return loose;
   return {
     ...loose,
+    gapBytes,
     variableBytes,
     tensorBytes: variableBytes,
     cyclesPerCodeByte: CODE_PRICES[isCrowded ? 2 : 0],

@@ -11,6 +11,8 @@ import { LEAST_TEMPORARY_SHARE, type Limits } from "../mapped/limits.js";
 import { hashOf } from "../mapped/memo.js";
 
 const MOST_ROUNDS = 7;
+/** An attempt is allocated if it leaves this share of the bytes that gaps are expected to take. */
+const NEAR_MISS = 0.7;
 /** A round must remove this share of the overflow. After two that do not, the search gives up. */
 const LEAST_PROGRESS = 0.1;
 /** Until they have been measured: the shares of a tile that code and vertex state take, and that the allocator leaves in gaps. */
@@ -134,7 +136,7 @@ export async function searchLimits<A extends Attempt>(
       !isSame &&
       last.needs.every(
         ({ bytes, codeBytes }) =>
-          bytes + limits.gapBytes / 2 <= target.tileBytes && codeBytes <= target.interleavedStart,
+          bytes + NEAR_MISS * limits.gapBytes <= target.tileBytes && codeBytes <= target.interleavedStart,
       )
     ) {
       const allocation = await allocate(last);

@@ -3,7 +3,7 @@ import type { Graph } from "../../ir/graph/graph.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import type { TileGroup } from "../../ir/program/program.js";
 import { type Target, targetNamed } from "../../ir/program/target.js";
-import { CYCLES_PER_CODE_BYTE } from "../cost/exchange-cost.js";
+import { isCodeDear } from "../cost/exchange-cost.js";
 import type { Layout } from "../layout/layout.js";
 import { MappedBuilder } from "../mapped/builder.js";
 import type { Limits } from "../mapped/limits.js";
@@ -76,7 +76,7 @@ export class Mapper extends MappedBuilder {
       return start;
     };
     // Large ops seldom reach the last tiles. Where code is dear, small ones go there and leave the others free of theirs.
-    if (!persistent && this.limits.cyclesPerCodeByte > CYCLES_PER_CODE_BYTE) {
+    if (!persistent && isCodeDear(this.limits)) {
       const pairsSpare = Math.max(1, Math.floor((SPARE_SHARE * tileCount - count) / 2));
       return this.column(
         count,

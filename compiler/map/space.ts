@@ -23,6 +23,7 @@ import { cutRules, isCrowded, layoutOf, perWord } from "./spread.js";
 import type { Value } from "./value.js";
 
 const LEAST_CHANNELS = 8;
+const MOST_PHASES = 4;
 
 /** A leaf as the tensor in memory that it reads, and how the space's axes index that. */
 export interface Reading {
@@ -140,7 +141,14 @@ function naturalOrder(mapper: Mapper, { shape, leaves, dtype, hint }: SpaceProbl
     mapper.place(largest.base).view.order,
     from.map((axis) => (axis < 0 ? undefined : axis)),
   );
-  return fittedTo(regrained(mapper, order, shape, dtype), shape);
+  // The phases of an interleaving follow the axis that they will be merged with, so that merging moves nothing.
+  const phases = range(shape.length).filter(
+    (axis) => order.grain && from[axis] < 0 && from[axis - 1] >= 0 && shape[axis] <= MOST_PHASES,
+  );
+  const axes = order.axes
+    .filter((axis) => !phases.includes(axis))
+    .flatMap((axis) => (phases.includes(axis + 1) ? [axis, axis + 1] : [axis]));
+  return fittedTo(regrained(mapper, { ...order, axes }, shape, dtype), shape);
 }
 
 /** A sum of partials has few results, which no matrix unit reads. Whole vectors of them will do. */

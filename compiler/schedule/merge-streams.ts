@@ -4,7 +4,7 @@
 //   in x; work; in label; work; out loss; work; out y    becomes    in x, label; work; out loss, y
 import type { Schedule, Sequence, Step } from "../../ir/program/program.js";
 import { deepAccesses, mapChildren } from "../../ir/program/walk.js";
-import { bytesOnFullestTile } from "../cost/resident.js";
+import { bytesOnFullestTile, sharesSync } from "../cost/resident.js";
 
 type StreamStep = Extract<Step, { kind: "stream" }>;
 
@@ -54,6 +54,11 @@ export function withMergedStreams(schedule: Schedule): Schedule {
       .flatMap((group) => joined(group.reverse()));
   };
 
-  const entries = { ...schedule.entries, run: rewrite(schedule.entries.run) };
+  /** Weights travel once, so those that follow one another anyway are enough. */
+  const adjacent = (steps: Sequence): Step[] =>
+    steps.map((step, i) => (sharesSync(step, steps[i - 1], ports) ? { ...step, merged: true } : step));
+
+  const { load, configure, run, read } = schedule.entries;
+  const entries = { load: adjacent(load), configure, run: rewrite(run), read: adjacent(read) };
   return { ...schedule, entries, functions: schedule.functions.map(rewrite) };
 }

@@ -2,6 +2,7 @@
 import { bytesOf, type FloatType, isFloat } from "../../../ir/base/dtype.js";
 import { product, range, type Shape, sizeBytes } from "../../../ir/base/shape.js";
 import type { PlanOptions } from "../../../ir/graph/graph.js";
+import { isCodeDear } from "../../cost/exchange-cost.js";
 import { type Plan, vectorCycles } from "../../cost/product-cost.js";
 import { LEAST_BLOCK_BYTES } from "../../layout/cuts.js";
 import type { Layout } from "../../layout/layout.js";
@@ -116,9 +117,10 @@ function factsOf(mapper: Mapper, value: Value, grained: number): OperandFacts {
     ? Math.max(0, ...view.pieces.map(({ variable }) => mapper.variables[variable].blockSize * bytes))
     : even;
   // Layers can share code only if they have one plan, so small differences in their operands must not tip it.
-  const blockBytes = mapper.limits.tight && held < 2 * even ? even : held;
+  const blockBytes = mapper.limits.tight && (held < 2 * even || value.trained) ? even : held;
   return {
-    unplaced: !view,
+    // Trained weights will be read again, perhaps by this product's recomputation, which should get the same plan.
+    unplaced: !view && !(value.trained && isCodeDear(mapper.limits)),
     blockBytes: Math.round(Math.min(blockBytes, sizeBytes(value))),
     holes: !!view && hasHoles(view),
     turned: !!view?.pieces.length && innerAxis(view.order, view.shape) !== grained,
