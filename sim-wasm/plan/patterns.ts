@@ -1,6 +1,6 @@
 // What can be told from a loop vertex's body about the elements that it touches.
 import type { Vertices } from "../../ir/program/program.js";
-import type { Expr, LoopVertex, Statement } from "../../ir/vertex/ir.js";
+import type { Expr, LoopVertex } from "../../ir/vertex/ir.js";
 import { expressionsOf, statementsIn, termsOf } from "../../ir/vertex/lanes.js";
 
 /** Looks through the locals that are set once. */
@@ -42,46 +42,24 @@ export function loadsEvery(
     .every((term) => term.kind !== "load" || term.edge !== edge || isMultiple(term.index));
 }
 
-interface Move {
-  readonly from: number;
-  readonly to: number;
-  readonly index: Expr;
-}
-
-/** Set if all that the statements do is to move one element to the same index of another edge. */
-function moveIn(statements: readonly Statement[], type: LoopVertex): Move | undefined {
-  const [store, ...others] = statements.filter(({ kind }) => kind !== "let");
-  if (store?.kind !== "store" || !store.exact || others.length) return undefined;
-  const load = resolverOf(type)(store.value);
-  if (load.kind !== "load" || JSON.stringify(load.index) !== JSON.stringify(store.index)) return undefined;
-  const [from, to] = [load.edge, store.edge];
-  // A load makes a bool 0 or 1.
-  const { dtype } = type.edges[from];
-  return dtype === type.edges[to].dtype && dtype !== "bool" ? { from, to, index: store.index } : undefined;
-}
-
 /** The edges of a vertex that only copies the start of one block to another, and how many elements that is. */
 export function plainCopy(
   type: LoopVertex,
   fields: Vertices["fields"],
-): (Move & { length: number }) | undefined {
+): { from: number; to: number; length: number } | undefined {
   const [{ id, count }, ...inner] = type.parallel;
   const length = count.kind === "field" && fields[count.field];
   if (inner.length || type.edges.length !== 2 || typeof length !== "number") return undefined;
-  const move = moveIn(type.body, type);
-  return move?.index.kind === "local" && move.index.id === id ? { ...move, length } : undefined;
-}
-
-/** A scatter first copies its table to its result, which changes nothing where the two are the same blocks. */
-export function withoutSelfCopy(
-  type: LoopVertex,
-  same: (edge: number, other: number) => boolean,
-): LoopVertex {
-  const body = type.body.filter((statement) => {
-    const move = statement.kind === "for" && moveIn(statement.body, type);
-    return !move || !same(move.from, move.to);
-  });
-  if (body.length === type.body.length) return type;
-  const kept = body.map((statement) => type.body.indexOf(statement));
-  return { ...type, body, key: `${type.key} statements ${kept}` };
+  const [store, ...others] = type.body.filter(({ kind }) => kind !== "let");
+  if (store?.kind !== "store" || !store.exact || others.length) return undefined;
+  const resolve = resolverOf(type);
+  const load = resolve(store.value);
+  if (load.kind !== "load") return undefined;
+  const inOrder = [load.index, store.index]
+    .map(resolve)
+    .every((index) => index.kind === "local" && index.id === id);
+  const { dtype } = type.edges[load.edge];
+  // A load makes a bool 0 or 1.
+  if (!inOrder || dtype !== type.edges[store.edge].dtype || dtype === "bool") return undefined;
+  return { from: load.edge, to: store.edge, length };
 }

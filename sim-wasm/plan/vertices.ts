@@ -12,7 +12,7 @@ import { type Known, weightOf } from "../kernels/emit.js";
 import type { Context } from "./copies.js";
 import { firstOfEach, type Job, type Operand, type Store } from "./jobs.js";
 import { literalMatmul, matmulCost } from "./matmul.js";
-import { loadsEvery, plainCopy, withoutSelfCopy } from "./patterns.js";
+import { loadsEvery, plainCopy } from "./patterns.js";
 import type { Records } from "./records.js";
 
 export interface ComputeContext extends Context {
@@ -171,14 +171,9 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
     fields = fields.map((field) => (typeof field === "number" ? field : picked(field, kept)));
     units = kept.length;
   }
-  const isSame = (edge: number, other: number): boolean =>
-    operands[edge].store === operands[other].store &&
-    operands[edge].blocks.every((block, i) => block === operands[other].blocks[i]);
-  const lean =
-    type.custom || !type.body.some(({ kind }) => kind === "for") ? type : withoutSelfCopy(type, isSame);
-  const cost = costOf({ ...vertices, type: lean });
-  const known = cost * units > context.leastNs ? shortCounts(lean, vertices.fields) : {};
-  const kind = context.kindOf({ type: lean, known });
+  const cost = costOf(vertices);
+  const known = cost * units > context.leastNs ? shortCounts(type, vertices.fields) : {};
+  const kind = context.kindOf({ type, known });
   const site = type.custom ? context.siteOf(vertices) : 0;
   const write = (records: Records, units: Int32Array): void => {
     if (!type.custom) writeSeries(records, kind, operands, fields, units);
