@@ -41,6 +41,19 @@ export interface Layout extends Geometry {
   readonly partOf?: Int32Array;
 }
 
+/**
+ * It names each field, because Node 20 gives every `{ ...geometry, tiles }` a hidden class of its own, which
+ * slows down all code that reads layouts.
+ */
+export function layoutOn(
+  { shape, extents, order, dims, blockSize, halos }: Geometry,
+  partStrides: Shape,
+  tiles: Int32Array,
+  partOf?: Int32Array,
+): Layout {
+  return { shape, extents, order, dims, blockSize, halos, partStrides, tiles, partOf };
+}
+
 export type Digit = Omit<Dim, "stride">;
 
 /** Lays digits out with no gaps, outermost first. */
@@ -65,7 +78,9 @@ export function geometryOf(shape: Shape, extents: Shape, order: Order, room: Sha
     const unit = axis === grain?.axis ? grain.size : 1;
     return { axis, size: ceilDiv(room[axis], unit), unit };
   });
-  return { shape, extents, order, ...packed(grain ? [...digits, { ...grain, unit: 1 }] : digits) };
+  if (grain) digits.push({ axis: grain.axis, size: grain.size, unit: 1 });
+  const { dims, blockSize } = packed(digits);
+  return { shape, extents, order, dims, blockSize };
 }
 
 /** The room that makes each row of a block a whole number of `multiple` elements. */
@@ -153,12 +168,7 @@ export function operandOf(grid: Layout, geometry: Geometry, uses: readonly (read
       scales[used] = partStrides[axis] * product(axes.slice(i + 1).map((inner) => gridParts[inner]));
   }
   const partOf = perBlock(grid, (axis, position) => position * scales[axis]);
-  return {
-    ...geometry,
-    partStrides,
-    tiles: grid.tiles,
-    partOf: isCounting(partOf) ? undefined : partOf,
-  };
+  return layoutOn(geometry, partStrides, grid.tiles, isCounting(partOf) ? undefined : partOf);
 }
 
 /** Axis i of the result is old axis `from[i]`, or a new one of size 1. Axes left out must be uncut, and lose their dims. */

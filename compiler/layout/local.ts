@@ -8,6 +8,7 @@ import {
   type Dim,
   geometryOf,
   type Layout,
+  layoutOn,
   paddedRows,
   partStridesOf,
   partsOf,
@@ -130,7 +131,7 @@ export function followView(
     range(shape.length).sort((a, b) => pace[b] - pace[a]),
   );
   const { tiles } = variables[variable];
-  const held = perBlock({ ...geometry, partStrides, tiles }, partAt, part);
+  const held = perBlock(layoutOn(geometry, partStrides, tiles), partAt, part);
   const same = held.length === tiles.length && isCounting(held);
-  return { ...geometry, partStrides, tiles: same ? tiles : picked(tiles, held) };
+  return layoutOn(geometry, partStrides, same ? tiles : picked(tiles, held));
 }

@@ -1,7 +1,7 @@
 // Cuts of one axis that are also cuts of the several axes that it can be reshaped into.
 import { product, range, type Shape, stridesOf } from "../../ir/base/shape.js";
 import { extentsOf } from "./cuts.js";
-import { geometryOf, type Layout, partsOf, roomOf } from "./layout.js";
+import { geometryOf, type Layout, layoutOn, partsOf, roomOf } from "./layout.js";
 import { reshapeGroups, reshapeOrder } from "./order.js";
 
 function divisors(size: number): number[] {
@@ -45,5 +45,5 @@ export function splitLayout(layout: Layout, shape: Shape): Layout | undefined {
   }
   const geometry = geometryOf(shape, extents, reshapeOrder(layout.order, layout.shape, shape), room);
   const same = geometry.blockSize === layout.blockSize && product(partsOf(geometry)) === layout.tiles.length;
-  return same ? { ...geometry, partStrides, tiles: layout.tiles } : undefined;
+  return same ? layoutOn(geometry, partStrides, layout.tiles) : undefined;
 }

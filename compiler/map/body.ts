@@ -185,7 +185,7 @@ class GraphMapping {
           mapper.place(result);
       }
     };
-    const results = applyRule({ ...this.services, node, op: node.op, args, types, unit, body, values });
+    const results = applyRule({ node, op: node.op, args, types, unit, body, values, ...this.services });
     return Array.isArray(results) ? bindAll(results) : results.then(bindAll);
   }
 

@@ -120,7 +120,7 @@ export function sourceFor(mapper: Mapper, value: Value, space: Layout, loops: re
       space,
       loops,
     );
-    if (access) return { ...access, block: access };
+    if (access) return { block: access, ...access };
   }
   view = cornerOf(view, shape);
   const layout = layoutFor();

@@ -114,7 +114,7 @@ function byExchange(
     const fills = sum(copies.map(({ plan }) => plan.elements)) < parts * layout.blockSize;
     const { sending, receiving, codeBytes } = relayoutLoad(
       copies,
-      { ...layout, dtype, parts },
+      { dtype, parts, ...layout },
       source.storage,
       target,
     );
@@ -293,5 +293,5 @@ export function planRoute(
     target.name,
   ];
   const route = mapper.memo.get("route", question, () => cheapestRoute(mapper, source, layout, zeroAxes));
-  return route && { ...route, sources };
+  return route && { sources, ...route };
 }

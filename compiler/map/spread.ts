@@ -4,7 +4,7 @@ import { bytesOf, type DType } from "../../ir/base/dtype.js";
 import { product, roundUp, type Shape, sizeBytes, type TensorType } from "../../ir/base/shape.js";
 import { runCyclesAt } from "../cost/exchange-cost.js";
 import { type CutRules, cheapestCut, isCompact, LEAST_BLOCK_BYTES, runsInto } from "../layout/cuts.js";
-import { geometryOf, type Layout, paddedRows, partStridesOf, partsOf } from "../layout/layout.js";
+import { geometryOf, type Layout, layoutOn, paddedRows, partStridesOf, partsOf } from "../layout/layout.js";
 import { fittedTo, innerAxis, isShort, type Order, rowMajor } from "../layout/order.js";
 import type { Mapper } from "./mapper.js";
 
@@ -57,7 +57,7 @@ export function layoutOf(
       : use.passing
         ? mapper.column(product(parts), firstTile)
         : mapper.tiles(product(parts), use.persistent);
-  return { ...geometry, partStrides: partStridesOf(parts, order.axes), tiles };
+  return layoutOn(geometry, partStridesOf(parts, order.axes), tiles);
 }
 
 /** Blocks are too large if they are this many times an even share, and have this many elements. */

@@ -129,7 +129,9 @@ export function wideType(dtype: DType): DType {
 
 /** `count` consecutive numbers from `first + start`, which wrap round after `period`. */
 export function column(memo: Memo, count: number, first = 0, start = 0, period = count): Int32Array {
-  return memo.get("column", [count, first, start, period], () =>
-    new Int32Array(count).map((_, i) => first + ((start + i) % period)),
-  );
+  return memo.get("column", [count, first, start, period], () => {
+    const numbers = new Int32Array(count);
+    for (let i = 0; i < count; i++) numbers[i] = first + ((start + i) % period);
+    return numbers;
+  });
 }

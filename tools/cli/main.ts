@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { fstatSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { setFlagsFromString } from "node:v8";
 import { Command, CommanderError } from "commander";
 import { badInput, type ErrorCode, TilewrightError } from "../../ir/base/errors.js";
 import { compileCommand } from "./commands/compile.js";
@@ -59,6 +60,12 @@ function statusOf(error: unknown): number {
   if (error.recoveryAction) printMessage(`the device needs: ${error.recoveryAction}`);
   return STATUS[error.code];
 }
+
+// A command is over in seconds. By default V8 spends as long on optimising the compiler as the compiler takes to run,
+// mostly on inlining, and it collects the young generation many times while that is still small.
+setFlagsFromString(
+  "--max-inlined-bytecode-size=150 --max-inlined-bytecode-size-cumulative=150 --semi-space-growth-factor=16",
+);
 
 const { version, description } = createRequire(import.meta.url)("tilewright/package.json");
 const root = new Command("tilewright")

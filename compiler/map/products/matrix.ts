@@ -13,6 +13,7 @@ import {
   type Geometry,
   geometryOf,
   type Layout,
+  layoutOn,
   offsetAlong,
   operandOf,
   packed,
@@ -60,10 +61,12 @@ function gridOf(
   if (kept && stays !== undefined) {
     const own = TENSORS[stays].flatMap((role) => of[role]);
     return {
-      ...geometry,
-      partStrides: shape.map((_, axis) => kept.partStrides[own.indexOf(axis)] ?? 1),
-      tiles: kept.tiles,
       of,
+      ...layoutOn(
+        geometry,
+        shape.map((_, axis) => kept.partStrides[own.indexOf(axis)] ?? 1),
+        kept.tiles,
+      ),
     };
   }
   const keeps = (operands[0].unplaced && cuts.n.parts === 1) || (operands[1].unplaced && cuts.m.parts === 1);
@@ -73,10 +76,8 @@ function gridOf(
     ...(paired === "n" ? [...m, ...n] : [...n, ...m]),
   ]);
   return {
-    ...geometry,
-    partStrides,
-    tiles: mapper.tiles(product(parts), keeps && !mapper.limits.tight),
     of,
+    ...layoutOn(geometry, partStrides, mapper.tiles(product(parts), keeps && !mapper.limits.tight)),
   };
 }
 
