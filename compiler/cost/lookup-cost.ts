@@ -19,6 +19,8 @@ export interface LookupProblem {
   readonly scatter?: Combiner | "set";
   /** The table is not on the tiles yet, or lies in blocks of these [batch, rows, columns]. */
   readonly table: "unplaced" | Shape | undefined;
+  /** The price of each row of a table's block that is narrower than the table, wherever other ops have to move it. */
+  readonly rowPrice: number;
   readonly tiles: number;
 }
 
@@ -103,6 +105,7 @@ export function lookupPricer(problem: LookupProblem, target: Target): (extents: 
     const cycles =
       transferredCycles(receivedBytes) +
       runs * batch * (lookups + (tableMoves ? rows : 0)) +
+      (runs && (tableMoves || table === "unplaced") ? batch * rows * problem.rowPrice : 0) +
       lookups * perLookup(batch, columns) +
       (scatter ? batch * rows * columns * copying : transferredCycles(writtenBytes)) +
       later;

@@ -44,6 +44,8 @@ interface Scope extends AnalysedBody {
   readonly site: Site;
   /** The bytes that the bodies around it keep on each tile meanwhile. */
   readonly outerBytes: number;
+  /** The update of a step runs once for all its micro batches. */
+  readonly rarity: number;
   readonly values: Value[];
   readonly rows: OpId[];
   readonly shares: ReadonlyMap<Node, TileShare>;
@@ -110,6 +112,7 @@ class GraphMapping {
       });
     }
     mapper.site = { ...scope.site, op: body === this.graph.main ? (scope.lastRow ?? outer.op) : outer.op };
+    mapper.rarity = scope.rarity;
     mapper.fence();
     const results = body.results.map((id) => scope.values[id]);
     for (const [i, result] of results.slice(buffers.length).entries()) collect?.(result, i);
@@ -129,6 +132,9 @@ class GraphMapping {
       bytesAcross: this.mapper.limits.tight ? fullestOfEachStructure(analysed) : analysed.bytesAcross,
       site: { ...site, sequence },
       outerBytes: this.liveBytes,
+      rarity: body.nodes.some(({ op }) => op.kind === "assign" && op.every === "step")
+        ? this.mapper.options.gradientAccumulation
+        : 1,
       values: [],
       rows: [],
       shares: sideBySideTiles(body, site.tileCount),
@@ -148,6 +154,7 @@ class GraphMapping {
     const { mapper } = this;
     const { journal } = mapper;
     const { ipu } = node.hints;
+    mapper.rarity = scope.rarity;
     // A trial may reach a unit before its turn. It needs no row of its own yet, and only one that differs from its neighbours'.
     const op = scope.rows[at] ?? at % mapper.opTable.list.length;
     const site = { ...scope.site, op, ...(ipu !== undefined && mapper.wholeGroup(ipu)) };

@@ -14,6 +14,7 @@ import {
 import type { OpOf } from "../../ir/graph/graph.js";
 import { type Block, VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
 import { gatherVertex, type LookupSizes, scatterVertex } from "../../ir/vertex/kinds/lookup.js";
+import { runCyclesAt } from "../cost/exchange-cost.js";
 import { type LookupProblem, lookupPricer } from "../cost/lookup-cost.js";
 import { cheapestCut } from "../layout/cuts.js";
 import {
@@ -56,6 +57,7 @@ interface Lookup {
   readonly merged: readonly [batch: Shape, columns: Shape];
   readonly table: Value;
   readonly indices: Value;
+  readonly trained: boolean;
 }
 
 function flatten(mapper: Mapper, batchRank: number, table: Value, indices: Value): Lookup {
@@ -75,6 +77,7 @@ function flatten(mapper: Mapper, batchRank: number, table: Value, indices: Value
       TABLE.map((axis) => shape[axis]),
     ),
     indices: reshape(mapper, indices, [batch, shape[LOOKUPS]]),
+    trained: table.trained ?? false,
   };
 }
 
@@ -88,7 +91,7 @@ function residentLayout(mapper: Mapper, view: View): Layout | undefined {
 /** The cut of the grid, or else the number of lookups in each of the slices that it needs. */
 function planLookup(
   mapper: Mapper,
-  { shape, merged, table }: Lookup,
+  { shape, merged, table, trained }: Lookup,
   scatter?: LookupProblem["scatter"],
 ): Shape | number {
   const { target, memo, site, options } = mapper;
@@ -106,6 +109,9 @@ function planLookup(
     const [sizes, multiple] = [all.filter((size) => size > 1), i ? VECTOR_BYTES / bytesOf(dtype) : 1];
     return sizes.length > 1 ? splittableExtents(sizes, multiple, tiles) : multiple;
   });
+  // A trained table moves for its gradient, its update and any tied head, and what is scattered into goes back to where it lay.
+  const moves = trained ? 4 : scatter && placed?.view.pieces.length ? 2 : 0;
+  const rowPrice = moves * runCyclesAt(mapper.limits.cyclesPerCodeByte);
   const search = (
     lookups: number,
     wholeAxis?: number,
@@ -115,6 +121,7 @@ function planLookup(
       dtype,
       scatter,
       table: held,
+      rowPrice,
       tiles,
     };
     // Later updates must win, so a scatter that sets takes all its lookups on each tile.

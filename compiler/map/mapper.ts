@@ -33,6 +33,8 @@ export class Mapper extends MappedBuilder {
   choices = new Choices();
   /** The bytes of a tile that the current op may use for its temporaries. */
   freeBytes = Infinity;
+  /** How many times the busiest code runs for one run of the current op. Code that seldom runs should be small rather than fast. */
+  rarity = 1;
   /** For each group, the tile at which the next small variable starts. */
   private readonly nextTiles: number[];
   private readonly firstTiles = new Map<string, number>();

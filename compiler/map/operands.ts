@@ -1,5 +1,5 @@
 // Gives each block of a nest's space the elements of a leaf that it needs.
-import { range, sum } from "../../ir/base/shape.js";
+import { range, sameShape, sum } from "../../ir/base/shape.js";
 import type { Source } from "../../ir/vertex/kinds/nest.js";
 import {
   type Dim,
@@ -19,6 +19,7 @@ import { reachOf, type Use } from "../layout/uses.js";
 import { applyView, cornerOf, hasRows, type View } from "../layout/view.js";
 import type { Mapper } from "./mapper.js";
 import { deliver, fetchView } from "./relayout.js";
+import { planRoute } from "./route.js";
 import { type Reading, readingOf } from "./space.js";
 import { rowMultiple, storageLayout } from "./spread.js";
 import type { Value } from "./value.js";
@@ -82,8 +83,7 @@ export function sourceFor(mapper: Mapper, value: Value, space: Layout, loops: re
   const spaceRoom = roomOf(space);
   const shape = base.shape.map((size, axis) => (uses[axis].length ? size : 1));
   const room = uses.map((each) => reachOf(each, spaceRoom));
-  const layoutFor = (): Layout => {
-    const wanted = arrivalOrder(reading, space, room);
+  const layoutFor = (wanted = arrivalOrder(reading, space, room)): Layout => {
     // A leaf that was placed just now may have a grain that the loops do not split at.
     const { grain } = wanted;
     const splits =
@@ -110,10 +110,10 @@ export function sourceFor(mapper: Mapper, value: Value, space: Layout, loops: re
     mapper.place(base, layout.partOf || layout.halos ? storageLayout(mapper, base, layout) : layout);
   }
   let view = fetchView(mapper, mapper.place(base).view);
-  if (
+  const alignsWithSpace =
     uses.every((each, axis) => isPlain(each) && (each[0]?.axis ?? axis) === axis) &&
-    base.shape.length === space.shape.length
-  ) {
+    base.shape.length === space.shape.length;
+  if (alignsWithSpace) {
     const access = localAccess(
       mapper.variables,
       base === value ? view : stretched(view, space),
@@ -123,7 +123,13 @@ export function sourceFor(mapper: Mapper, value: Value, space: Layout, loops: re
     if (access) return { block: access, ...access };
   }
   view = cornerOf(view, shape);
-  const layout = layoutFor();
+  let layout = layoutFor();
+  // A gradient whose order differs from its weight's may take far less code by a route that reorders it on the way.
+  if (mapper.rarity > 1 && alignsWithSpace && sameShape(shape, space.shape)) {
+    const [own, reordered] = [layout, layoutFor(space.order)];
+    const priceOf = (arrival: Layout): number => planRoute(mapper, view, arrival)?.price ?? Infinity;
+    if (priceOf(reordered) < priceOf(own)) layout = reordered;
+  }
   const strides = loops.map((loop) =>
     sum(
       uses.map((each, axis) =>

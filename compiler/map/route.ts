@@ -91,7 +91,7 @@ function toWholeWords(
 
 /** One exchange. Undefined if it would move less than whole words. Padding along `zeroAxes` gets the view's fill. */
 function byExchange(
-  { target, limits, memo }: Mapper,
+  { target, limits, rarity, memo }: Mapper,
   source: Source,
   destination: Layout,
   zeroAxes: readonly number[] = [],
@@ -124,7 +124,7 @@ function byExchange(
       hops: [{ kind: "exchange", layout: destination, copies, ...(fills && { fill }) }],
       price:
         exchangeCycles(target, Math.max(sending, receiving)) +
-        codeBytes * limits.cyclesPerCodeByte +
+        codeBytes * limits.cyclesPerCodeByte * rarity +
         (fills ? LAUNCH_CYCLES + layout.blockSize * fillRate(target, dtype) : 0),
     };
   };
@@ -290,6 +290,7 @@ export function planRoute(
     site.firstTile,
     site.tileCount,
     limits.cyclesPerCodeByte,
+    mapper.rarity,
     target.name,
   ];
   const route = mapper.memo.get("route", question, () => cheapestRoute(mapper, source, layout, zeroAxes));

@@ -1,5 +1,5 @@
 // The value of each state, which all the bodies that read or assign it share.
-import type { TensorType } from "../../ir/base/shape.js";
+import { range, type TensorType } from "../../ir/base/shape.js";
 import type { Node, State, StatePart } from "../../ir/graph/graph.js";
 import { type Layout, renameLayout } from "../layout/layout.js";
 import { hasOwnPort } from "../partition/slots.js";
@@ -15,6 +15,8 @@ export class States {
   /** By key and IPU, how many nodes read a state. */
   private readonly readers = new Map<string, number>();
   private readonly parts = new Map<string, StatePart>();
+  /** By key, the parameter whose layout an accumulator takes. */
+  private readonly models = new Map<string, string>();
 
   constructor(
     private readonly mapper: Mapper,
@@ -22,6 +24,7 @@ export class States {
     private readonly assigned: ReadonlySet<string>,
   ) {
     for (const { op, hints } of nodes) {
+      if (op.kind === "machine" && op.action === "clear" && op.like) this.models.set(op.key, op.like);
       if (op.kind !== "state") continue;
       if (op.part) this.parts.set(op.key, op.part);
       const place = `${op.key} ${hints.ipu ?? 0}`;
@@ -54,7 +57,12 @@ export class States {
     const { mapper } = this;
     const part = this.parts.get(key) ?? { of: key };
     const state = this.declared.get(part.of);
-    if (!state) return mutable(mapper, type, { kind: "register", key });
+    if (!state) {
+      const register = mutable(mapper, type, { kind: "register", key });
+      const layout = this.layoutOf({ key: this.models.get(key) ?? key, axes: range(type.shape.length) });
+      if (layout) mapper.place(register, layout);
+      return register;
+    }
     return part.shardedOver && !hasOwnPort(state, part, mapper.options)
       ? mutable(mapper, type, { kind: "gatheredShard", state, groups: part.shardedOver })
       : mapState(mapper, state, part, type, this.assigned.has(key));

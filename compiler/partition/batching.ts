@@ -84,8 +84,8 @@ interface Part {
   readonly exports: Map<ValueId, Channel[]>;
 }
 
-function isTotal({ op }: Node): boolean {
-  return op.kind === "machine" && op.action === "total";
+function isTotal(node: Node): node is Node<OpOf<"machine"> & { action: "total" }> {
+  return isOp(node, "machine") && node.op.action === "total";
 }
 
 function recomputed(node: Node): Node {
@@ -193,8 +193,9 @@ class Batching {
     for (const [id, channels] of micro.flatMap(({ exports }) => [...exports]))
       for (const { key, depth } of channels) {
         const producer = this.roles.producers[id];
+        const like = this.roles.consumers[id].find(isTotal)?.op.like;
         if (depth > 1 || this.sums(producer))
-          new Writer(into, producer).add({ kind: "machine", action: "clear", key });
+          new Writer(into, producer).add({ kind: "machine", action: "clear", key, ...(like && { like }) });
       }
     const call = (inside: BodyBuilder, body: Body): void => void inside.add({ kind: "call", body }, [], RUN);
     if (this.opening.nodes.length) call(into, this.functionOf(this.opening));

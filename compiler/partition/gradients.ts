@@ -6,7 +6,7 @@
 //   accumulate(scatter(dw, rows, g))    becomes    accumulate(dw) + accumulate(scatter(0, rows, g))
 import type { Shape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
-import { type Body, isOp, type Node, type OpOf, type ValueId } from "../../ir/graph/graph.js";
+import { type Body, type Graph, isOp, type Node, type OpOf, type ValueId } from "../../ir/graph/graph.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { Writer } from "../passes/writer.js";
@@ -43,10 +43,20 @@ function termsOf(into: BodyBuilder, id: ValueId, mayOpen: (scatter: ValueId) => 
   return terms.some((term) => term.rows || term.hints.stage !== hints.stage) ? terms : whole;
 }
 
+/** For each value that leads elementwise to a parameter's new value, the key of that parameter. */
+function parametersFedBy({ nodes }: Body, { states }: Graph): (string | undefined)[] {
+  const parameters = new Set(states.flatMap(({ key, role }) => (role === "parameter" ? key : [])));
+  const keys: (string | undefined)[] = [];
+  for (const { op, inputs, outputs } of nodes.toReversed())
+    if (op.kind === "assign" && parameters.has(op.key)) keys[inputs[0]] = op.key;
+    else if (op.kind === "map") for (const id of inputs) keys[id] ??= keys[outputs[0]];
+  return keys;
+}
+
 function accumulated(
   into: BodyBuilder,
   node: Node<OpOf<"accumulate">>,
-  shape: Shape,
+  { shape, key }: { shape: Shape; key?: string },
   terms: readonly Term[],
   { gradientAccumulation, replicationFactor }: ResolvedOptions,
 ): ValueId {
@@ -57,19 +67,28 @@ function accumulated(
   // A sum in f16 could overflow where its mean would not.
   const dividesFirst = dtype === "f16";
   const byIpu = new Map<number | undefined, { writer: Writer; sums: ValueId[] }>();
+  // An accumulator that is scattered into lies like its table, whose layout was chosen for lookups.
+  const scattered = terms.find(({ rows }) => rows);
+  const table = { like: scattered && key, ipu: scattered?.hints.ipu ?? node.hints.ipu };
   for (const { id, rows, hints } of terms) {
     const { stage = node.hints.stage, ipu = node.hints.ipu } = hints;
     const writer = new Writer(into, { ...node, hints: ipu === undefined ? node.hints : { stage, ipu } });
-    const scaled = writer.cast(dividesFirst ? divided(writer, id) : id, dtype);
+    // The barrier keeps a product's last sum from taking the accumulator to where the product lies.
+    const x =
+      !rows && ipu === table.ipu && table.like ? writer.add({ kind: "mark", mark: "barrier" }, id) : id;
+    const scaled = writer.cast(dividesFirst ? divided(writer, x) : x, dtype);
     const term = rows ? writer.add(rows.op, writer.full({ dtype, shape }, 0), rows.indices, scaled) : scaled;
     const sum = writer.add({ kind: "accumulate", reduction: "sum", dtype }, term);
     if (!byIpu.get(ipu)?.sums.push(sum)) byIpu.set(ipu, { writer, sums: [sum] });
   }
   const writer = new Writer(into, node);
-  const own = [...byIpu.values()]
-    .flatMap(({ writer: there, sums }) =>
-      sums.length > 1 && gradientAccumulation > 1
-        ? there.add({ kind: "machine", action: "total" }, ...sums)
+  const own = [...byIpu]
+    .flatMap(([ipu, { writer: there, sums }]) =>
+      gradientAccumulation > 1
+        ? there.add(
+            { kind: "machine", action: "total", like: ipu === table.ipu ? table.like : undefined },
+            ...sums,
+          )
         : sums,
     )
     .reduce((a, b) => writer.map("add", a, b));
@@ -78,14 +97,16 @@ function accumulated(
 }
 
 /** Afterwards an `accumulate` only sums over the micro batches of its own replica. */
-export function reduceGradients(body: Body, options: ResolvedOptions): Body {
+export function reduceGradients(body: Body, graph: Graph, options: ResolvedOptions): Body {
+  const keys = parametersFedBy(body, graph);
   const { consumers } = new Roles(body);
   // Opening a scatter pays where there is an accumulator to scatter into, and nothing else needs the result.
   const openable = new Set<ValueId>();
   return rewriteBody(body, (node, inputs, into, from) => {
     if (isOp(node, "accumulate")) {
       const terms = termsOf(into, inputs[0], (id) => openable.has(id));
-      return [accumulated(into, node, into.types[inputs[0]].shape, terms, options)];
+      const weight = { shape: into.types[inputs[0]].shape, key: keys[node.outputs[0]] };
+      return [accumulated(into, node, weight, terms, options)];
     }
     const outputs = into.copy(node, from, inputs);
     if (from === body && options.gradientAccumulation > 1 && consumers[node.outputs[0]]?.length === 1)

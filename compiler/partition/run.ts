@@ -56,7 +56,7 @@ export async function withStages(
 export function wholeRun(body: Body, { graph, options, dataParallel }: Rank): Body {
   // Traps name the first op to fail, so under them the update stays behind the backward pass.
   const inTurn = !graph.training || options.floatingPointTraps;
-  const reduced = reduceGradients(body, options);
+  const reduced = reduceGradients(body, graph, options);
   const summed = inTurn && options.gradientAccumulation === 1 ? reduced : summedEarly(reduced);
   const sharded = options.shardOptimizerState ? shardOptimizerState(summed, graph, dataParallel) : summed;
   const merged = bucketed(

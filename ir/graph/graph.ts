@@ -201,10 +201,10 @@ export type MachineAction =
   | { readonly action: "spread" }
   /** Member i of each group takes row i of its own operand. */
   | { readonly action: "ownRow"; readonly groups: ReplicaGroups }
-  /** The sum of `accumulate` nodes, which therefore all add to one accumulator. */
-  | { readonly action: "total" }
-  /** Empties a queue, or sets to zero a state that the graph does not declare. */
-  | { readonly action: "clear"; readonly key: string }
+  /** The sum of `accumulate` nodes, which therefore all add to one accumulator. That may lie `like` a parameter. */
+  | { readonly action: "total"; readonly like?: string }
+  /** Empties a queue, or sets to zero a state that the graph does not declare. That may lie `like` a parameter. */
+  | { readonly action: "clear"; readonly key: string; readonly like?: string }
   /** Each key is a queue with one `push` and one `pop`, which holds up to `depth` values. */
   | { readonly action: "push"; readonly key: string; readonly depth: number }
   | { readonly action: "pop"; readonly key: string; readonly type: TensorType };
