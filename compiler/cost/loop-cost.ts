@@ -129,6 +129,28 @@ export function geometryOf(
   };
 }
 
+const countingFields = new WeakMap<VectorCode, ReadonlySet<number>>();
+
+/** The fields that trip counts are made of. The others, such as where a block's indices start, change no count of issues. */
+export function fieldsThatCount(code: VectorCode): ReadonlySet<number> {
+  const known = countingFields.get(code);
+  if (known) return known;
+  const steps = [code.prologue, code.narrow, code.wide ?? []].flatMap(stepsIn);
+  const loops = steps.flatMap((step) => (step.kind === "loop" ? [step] : []));
+  const inductions = new Map<Operand, Operand[]>(
+    loops.flatMap((loop) => loop.inductions.map((each) => [each, [each.start, each.step]])),
+  );
+  const operands = new Set([...code.counts, code.aligned, ...loops.map(({ trips }) => trips)]);
+  const fields = new Set<number>();
+  for (const operand of operands) {
+    if (operand.kind === "field") fields.add(operand.index);
+    const isArithmetic = operand.kind === "instruction" && ARITHMETIC[operand.opcode];
+    for (const source of isArithmetic ? operand.args : (inductions.get(operand) ?? [])) operands.add(source);
+  }
+  countingFields.set(code, fields);
+  return fields;
+}
+
 export function workerIssues(code: VectorCode, fields: readonly number[], unit: VectorUnit): number {
   const { counts, lanes } = geometryOf(code, fields, unit);
   const outer = counts.length - 1;

@@ -7,7 +7,7 @@ import type { Target } from "../../ir/program/target.js";
 import { accessesOf, childrenOf, ipuCount, isAction } from "../../ir/program/walk.js";
 import { exchangeCycles, syncCycles, trafficOf } from "./exchange-cost.js";
 import { GLOBAL_SYNC_CYCLES, linkLatencySeconds, routeBetweenReplicas, routeOf } from "./link-cost.js";
-import { vertexCycles } from "./vertex-cost.js";
+import { isTimedBy, vertexCycles } from "./vertex-cost.js";
 
 /** The least that a transfer to or from the host takes, measured on Mk1; taken for streaming memory too. [CIT 4.7] */
 const HOST_LATENCY_SECONDS = 8.8e-6;
@@ -50,7 +50,9 @@ export function verticesCycles(
   cycles = new Float64Array(target.tiles),
 ): Float64Array {
   const values = fields.map((field) => (typeof field === "number" ? field : Number.NaN));
-  const columns = fields.flatMap((field, at) => (typeof field === "number" ? [] : [{ field, at }]));
+  const columns = fields.flatMap((field, at) =>
+    typeof field === "number" || !isTimedBy(type, at, target) ? [] : [{ field, at }],
+  );
   const known = new Map<string, number>();
   let last: number | undefined;
   for (let i = 0; i < tiles.length; i++) {

@@ -4,7 +4,7 @@ import { ceilDiv, roundUp } from "../../ir/base/shape.js";
 import { panelOf, type Target, vectorUnitOf, WORKERS } from "../../ir/program/target.js";
 import type { LoopVertex, VertexType } from "../../ir/vertex/ir.js";
 import { vectorise } from "../../ir/vertex/vector/vectorise.js";
-import { codeSize, workerIssues } from "./loop-cost.js";
+import { codeSize, fieldsThatCount, workerIssues } from "./loop-cost.js";
 
 /** The supervisor starts six workers and waits for them. [OPS] */
 const SUPERVISOR_CYCLES = 15;
@@ -62,6 +62,12 @@ export function loopCycles(type: LoopVertex, fields: readonly number[], target: 
   if (type.cycles !== undefined) return type.cycles;
   const unit = vectorUnitOf(target);
   return SUPERVISOR_CYCLES + WORKERS * Math.ceil(workerIssues(vectorise(type, unit), fields, unit));
+}
+
+/** Whether a vertex's cycles can depend on a field. */
+export function isTimedBy(type: VertexType, field: number, target: Target): boolean {
+  if (type.form !== "loops" || type.cycles !== undefined) return false;
+  return fieldsThatCount(vectorise(type, vectorUnitOf(target))).has(field);
 }
 
 export function vertexCycles(type: VertexType, fields: readonly number[], target: Target): number {

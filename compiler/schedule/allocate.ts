@@ -13,6 +13,7 @@ import type { Allocation, Schedule, VariableId } from "../../ir/program/program.
 import { elementStart, type Target } from "../../ir/program/target.js";
 import { allSteps, tileLimit } from "../../ir/program/walk.js";
 import { blockBytes, residentBytes, STACK_BYTES } from "../cost/resident.js";
+import { conflictingLives } from "./conflicts.js";
 import { ALIGNMENT_BYTES, type Apart, stackingOrder } from "./stacking-order.js";
 
 /** [PL poplin/codelets/ConvPartial1x1Out.cpp] */
@@ -63,7 +64,7 @@ function deepen(depth: Float64Array, level: Float64Array, tiles: Int32Array): vo
 
 function allocateBy(schedule: Schedule, apart: Apart, thorough = false): Allocation {
   const { target, variables, groups } = schedule;
-  const { intervals, alwaysLive } = liveness(schedule);
+  const [intervals, { alwaysLive }] = [conflictingLives(schedule), liveness(schedule)];
   const resident = residentBytes(schedule);
   const size = tileLimit(schedule);
   const ipus = resident.map(({ code, exchangeCode, vertexState }) => ({

@@ -5,6 +5,7 @@ import { FirstFit } from "../../ir/program/packing.js";
 import type { Schedule, VariableId } from "../../ir/program/program.js";
 import { BANK_BYTES, elementStart } from "../../ir/program/target.js";
 import { bytesOnFullestTile } from "../cost/resident.js";
+import { conflictingLives } from "./conflicts.js";
 
 /** For each variable, those with which it may share no memory element. */
 export type Apart = readonly ReadonlySet<VariableId>[];
@@ -34,7 +35,7 @@ const TRIES = 24;
 const DEEPEST = { share: 0.96, promotion: 1.8 } as const;
 
 function firstFit(items: readonly Item[], schedule: Schedule, apart: Apart): Packing {
-  const { intervals, steps } = liveness(schedule);
+  const [intervals, { steps }] = [conflictingLives(schedule), liveness(schedule)];
   const { tileBytes, interleavedStart } = schedule.target;
   const memory = new FirstFit(Math.max(1, steps.length));
   const elements = new Map<VariableId, number[]>();
@@ -85,7 +86,7 @@ export function stackingOrder(
   apart: Apart,
   thorough: boolean,
 ): Stacked[] {
-  const { intervals } = liveness(schedule);
+  const intervals = conflictingLives(schedule);
   const items = ids.map((id): Item => {
     const variable = schedule.variables[id];
     const life = sum(intervals[id].map(({ start, end }) => end - start + 1));
