@@ -3,8 +3,9 @@
 // With S stages, the forward pass of stage s runs at tick s and its backward pass at tick 2S − 2 − s,
 // so the last stage does both at once. Links run at the end of each tick.
 import { badInput } from "../../ir/base/errors.js";
-import { range } from "../../ir/base/shape.js";
+import { range, sizeBytes, sum } from "../../ir/base/shape.js";
 import { type Body, hasEffect, isOp, type Node } from "../../ir/graph/graph.js";
+import { isView } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { placeOf } from "./placement.js";
 import { isTransfer, type Roles } from "./roles.js";
@@ -79,8 +80,14 @@ function isKept({ op }: Node): boolean {
   );
 }
 
+/** A view or a cast that is no smaller than its operands. Keeping those instead takes less room, and serves their other views too. */
+function onlyExpands({ op, inputs, outputs }: Node, { types }: Body): boolean {
+  if (!(op.kind === "map" ? op.fn === "cast" : isView(op) && op.kind !== "mapTo")) return false;
+  return sizeBytes(types[outputs[0]]) >= sum(inputs.map((id) => sizeBytes(types[id])));
+}
+
 /** In the order of a tick: the oldest micro batch first, which frees a place in each stash, and then the links. */
-function pipeline(nodes: readonly Node[], roles: Roles, options: ResolvedOptions): Section[] {
+function pipeline(body: Body, nodes: readonly Node[], roles: Roles, options: ResolvedOptions): Section[] {
   const ticks = ticksOf(nodes, roles, options);
   const tickOf = (node: Node): number => ticks.get(node) as number;
   const working = grouped(
@@ -89,7 +96,8 @@ function pipeline(nodes: readonly Node[], roles: Roles, options: ResolvedOptions
   );
   const work = [...working].map(([tick, own]): Section => {
     const repeats = (node: Node): boolean =>
-      options.recompute && node.hints.stage === own[0].hints.stage && !isKept(node);
+      node.hints.stage === own[0].hints.stage &&
+      (options.recompute ? !isKept(node) : onlyExpands(node, body));
     return { tick, nodes: own, repeats };
   });
   // Links between IPUs 0 and 1 and between 2 and 3 can run at once; then those between 1 and 2.
@@ -131,7 +139,7 @@ export function sectionsOf(body: Body, roles: Roles, training: boolean, options:
   const stages = stagesIn(nodes).length;
   if (options.execution === "sharded" || stages < 2) return [{ tick: 0, nodes }];
   if (options.execution === "phased") return phases(nodes, roles, options);
-  const sections = pipeline(nodes, roles, options);
+  const sections = pipeline(body, nodes, roles, options);
   checkDepth(stages, 1 + Math.max(...sections.map(({ tick }) => tick)), training, options);
   return sections;
 }

@@ -1,4 +1,5 @@
 // Maps what the compiler adds to a graph to run it in parts: transfers, registers and queues.
+import { bytesOf } from "../../../ir/base/dtype.js";
 import type { TensorType } from "../../../ir/base/shape.js";
 import type { OpOf } from "../../../ir/graph/graph.js";
 import type { VariableId } from "../../../ir/program/program.js";
@@ -10,7 +11,7 @@ import { transfer } from "../links.js";
 import type { Mapper } from "../mapper.js";
 import { placeMutable } from "../mutable.js";
 import { copyIntoView, openPort, stream } from "../ports.js";
-import { addRelayout, holdWhole } from "../relayout.js";
+import { addRelayout, copyTo, type Held, holdWhole } from "../relayout.js";
 import { spreadLayout } from "../spread.js";
 import { type Placed, placedValue, type RecipeOf, type Value, wholeVariable } from "../value.js";
 import { Collectives } from "./collectives.js";
@@ -63,6 +64,26 @@ class Queue {
     else cursor.put(room.stack, variable);
     cursor.advance();
   }
+}
+
+/** A stash is spread out first if that saves this much on a tile, and a quarter of what it takes. */
+const LEAST_SAVED_BYTES = 2048;
+
+function evenLayout(mapper: Mapper, view: View): Layout {
+  return spreadLayout(mapper, view, { order: view.order, near: sourceExtents(view) });
+}
+
+/** A queue multiplies whatever padding or crowding its values have. */
+function holdForQueue(mapper: Mapper, value: Value, depth: number): Held {
+  const held = holdWhole(mapper, value);
+  const taken = depth * held.layout.blockSize * bytesOf(value.dtype);
+  if (mapper.options.offChip.activations || taken < LEAST_SAVED_BYTES) return held;
+  const { view } = wholeVariable(mapper, held.variable, held.layout);
+  const layout = evenLayout(mapper, view);
+  const saved = taken - depth * layout.blockSize * bytesOf(value.dtype);
+  return saved < Math.max(LEAST_SAVED_BYTES, taken / 4)
+    ? held
+    : { variable: copyTo(mapper, view, layout), layout };
 }
 
 export class Machine {
@@ -128,8 +149,7 @@ export class Machine {
         return [transfer(mapper, args[0])];
       case "spread": {
         const { view } = mapper.place(args[0]);
-        const layout = spreadLayout(mapper, view, { order: view.order, near: sourceExtents(view) });
-        return [placedValue(addRelayout(mapper, view, layout), { pinned: true })];
+        return [placedValue(addRelayout(mapper, view, evenLayout(mapper, view)), { pinned: true })];
       }
       case "ownRow":
         return this.collectives.map("ownRow", op.groups, args, types);
@@ -139,7 +159,7 @@ export class Machine {
         this.clearings.set(op.key, mapper.site);
         return [];
       case "push": {
-        const { variable, layout } = holdWhole(mapper, args[0]);
+        const { variable, layout } = holdForQueue(mapper, args[0], op.depth);
         const queue = new Queue(mapper, op.key, variable, layout, op.depth);
         this.queues.set(op.key, queue);
         this.clear(op.key, queue.cleared);

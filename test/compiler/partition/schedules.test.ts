@@ -84,6 +84,28 @@ describe("a pipeline of equal stages", () => {
   });
 });
 
+test("a stash holds a value once, however it is viewed, and spread over the tiles", async () => {
+  const [first, second] = [new nn.Linear(WIDTH, WIDTH), new nn.Linear(WIDTH, WIDTH)];
+  const graph = trainingGraph(new nn.Sequential(first, second), INPUTS, ({ x }) => {
+    const hidden = stage(0, () => {
+      const crowded = x.mapTo({ tiles: [0] }).sin();
+      return first.forward(crowded).add(first.forward(crowded.reshape([2, BATCH / 2, WIDTH])).flatten(0, 1));
+    });
+    return { loss: stage(1, () => second.forward(hidden).sum()) };
+  });
+  const options = {
+    tiles: TILES,
+    ipus: 2,
+    execution: "pipelined",
+    gradientAccumulation: 4,
+    recompute: false,
+  };
+  const stashes = tiledOf(await compile(graph, options)).variables.filter(
+    ({ name, dtype }) => name.startsWith("stash") && dtype === "f32",
+  );
+  expect(stashes.map(({ blockSize }) => blockSize)).toEqual([(2 * BATCH * WIDTH) / TILES]);
+});
+
 test("with one IPU, stages change nothing", async () => {
   const model = new Stack(3, 1);
   const plain = trace(INPUTS, ({ x }) => ({ y: model.stages.reduce((y, layers) => layers.forward(y), x) }));
