@@ -18,8 +18,8 @@ export async function runProgram(program, inputs, mode, runs = 1) {
   );
 }
 
-/** The same on a device that is open, which it closes. */
-export async function runOn(device, program, inputs, runs = 1) {
+/** The same on a device that is open, which it closes. With `last`, what that entry point gives comes after the runs'. */
+export async function runOn(device, program, inputs, runs = 1, last?) {
   const states = new Map(program.graph.states.map((state) => [state.key, state.cell]));
   const supply = ({ value, role, name }) =>
     value ?? (role === "input" ? inputs[name] : states.get(name).read({ seed: 0, key: name }));
@@ -29,6 +29,7 @@ export async function runOn(device, program, inputs, runs = 1) {
     const results = [];
     for (let run = 0; run < runs; run++)
       results.push(Object.fromEntries((await device.execute("run", supply)).arrays));
+    if (last) results.push(Object.fromEntries((await device.execute(last, supply)).arrays));
     return results;
   } finally {
     await device.close();
