@@ -1,5 +1,5 @@
-// Removes copies as a register allocator does: two temporaries of one form that are never live at once,
-// but for the copy from one to the other, become one. So a shared layer writes its result where the next call reads it.
+// Removes copies as a register allocator does: two temporaries of one form become one if, whenever both are live,
+// one is an unchanged copy of the other. So a shared layer writes its result where the next call reads it.
 import { range } from "../../ir/base/shape.js";
 import type { Interval } from "../../ir/program/liveness.js";
 import type { VariableId } from "../../ir/program/program.js";
@@ -21,21 +21,23 @@ export function coalesceCopies(graph: MappedGraph, copies: ReadonlySet<MappedOp>
   const formOf = (id: VariableId): number =>
     hashOf([graph.variables[id].tiles, graph.variables[id].interleaved]);
 
-  /** Undefined if the two are live at once. */
+  const writtenAt = graph.variables.map((): number[] => []);
+  for (const [at, step] of steps.entries()) for (const id of accessesOfOp(step, graph).writes) writtenAt[id].push(at);
+
+  /** Undefined if the two ever hold different values at once. */
   const joined = (a: VariableId, b: VariableId): Interval[] | undefined => {
     const all = [...lives[a], ...lives[b]].sort((x, y) => x.start - y.start || x.end - y.end);
     const result: Interval[] = [];
-    for (const interval of all) {
+    for (const { start, end } of all) {
       const last = result.at(-1);
-      const meeting = steps[interval.start];
-      if (!last || last.end < interval.start) result.push(interval);
-      else if (
-        last.end === interval.start &&
-        copies.has(meeting) &&
-        endsOf(meeting).every((id) => id === a || id === b)
-      )
-        result[result.length - 1] = { start: last.start, end: interval.end };
-      else return undefined;
+      if (!last || last.end < start) {
+        result.push({ start, end });
+        continue;
+      }
+      const isCopy = copies.has(steps[start]) && endsOf(steps[start]).every((id) => id === a || id === b);
+      const changes = (at: number): boolean => start < at && at <= Math.min(last.end, end);
+      if (!isCopy || writtenAt[a].some(changes) || writtenAt[b].some(changes)) return undefined;
+      result[result.length - 1] = { start: last.start, end: Math.max(last.end, end) };
     }
     return result;
   };
@@ -46,6 +48,7 @@ export function coalesceCopies(graph: MappedGraph, copies: ReadonlySet<MappedOp>
     if (!life) continue;
     parents[to] = from;
     lives[from] = life;
+    writtenAt[from].push(...writtenAt[to]);
   }
   const isIdle = (op: MappedOp): boolean => copies.has(op) && new Set(endsOf(op)).size === 1;
   const withoutIdle = (sequence: MappedSequence): MappedOp[] =>

@@ -34,7 +34,22 @@ function training(options, batches) {
   return { graph, inputs: { x: wave(16 * batches, 32) }, options: { tiles: 8, ...options } };
 }
 
+/** A block's forward pass and its recomputation have parts in common, so functions call functions. */
+function recomputed() {
+  const block = () =>
+    new nn.Sequential(new nn.Conv2d(8, 8, 3, { padding: 1 }), new nn.BatchNorm2d(8), new nn.Conv2d(8, 8, 1));
+  const blocks = range(4).map(block);
+  const inputs = { x: wave(2, 8, 6, 6) };
+  const loss = ({ x }) => {
+    const y = blocks.reduce((h, each) => each.forward(h).add(h).relu().checkpoint(), x);
+    return { loss: y.square().mean() };
+  };
+  const graph = trainingGraph(new nn.Sequential(...blocks), inputs, loss, { optimizer: optim.sgd({ lr: 0.1 }) });
+  return { graph, inputs, options: { tiles: 16, recompute: true } };
+}
+
 export const REPEATED = {
+  "recomputed blocks": recomputed,
   "residual convolutions": residual,
   "pipelined training": () => training({ ipus: 2, execution: "pipelined", gradientAccumulation: 4 }, 4),
   "training from streaming memory": () => training({ offChip: { optimizerState: true, weights: true } }, 1),

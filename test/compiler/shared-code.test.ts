@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { estimate } from "../../compiler/cost/estimate.js";
 import { verify } from "../../ir/program/verify.js";
 import { REPEATED } from "./shared-cases.js";
 import { inlineAndShared, runProgram } from "./support.js";
@@ -11,4 +12,14 @@ test.each(Object.keys(REPEATED))("sharing the code of repeated layers changes no
   const expected = await runProgram(inline, inputs, { checked: false }, 3);
   for (const checked of [true, false])
     expect(await runProgram(shared, inputs, { checked }, 3)).toEqual(expected);
+});
+
+test("every op is charged its own work when functions call functions", async () => {
+  const { graph, options } = REPEATED["recomputed blocks"]();
+  const [inline, shared] = await inlineAndShared(graph, options);
+  expect(shared.functions.flat().some(({ kind }) => kind === "call")).toBe(true);
+  const products = (program) => estimate(program).ops.filter(({ macs }) => macs);
+  const cycles = new Map(products(shared).map(({ name, cycles }) => [name, cycles]));
+  for (const { name, cycles: own } of products(inline))
+    expect(cycles.get(name), name).toBeGreaterThanOrEqual(0.9 * own);
 });
