@@ -21,8 +21,6 @@ export interface Application {
   /** Theirs, for one micro batch of one replica. Absent where only the fit is published. */
   readonly cycles?: number;
   readonly source: string;
-  /** It takes minutes to compile, so it runs only when it is named. */
-  readonly onRequest?: boolean;
   build(): { graph: Graph; options: CompileOptions };
 }
 
@@ -188,7 +186,6 @@ export const APPLICATIONS: readonly Application[] = [
   },
   {
     id: "pod16-resnet50-train-b20",
-    onRequest: true,
     cycles: 14_647_577,
     source:
       "mlcommons/training_results_v1.1@ebe92f8:Graphcore/results/ipu-pod16-TF1/resnet/result_0.txt; SGD stands for its LARS",
@@ -205,7 +202,6 @@ export const APPLICATIONS: readonly Application[] = [
   },
   {
     id: "bow-pod16-bert-large-train-s128",
-    onRequest: true,
     cycles: 13_077_093,
     source:
       "graphcore.cn/performance-results, with graphcore/examples@v3.3.0:nlp/bert/tensorflow2/configs/pretrain_large_128_phase1.json",
@@ -235,7 +231,6 @@ export const APPLICATIONS: readonly Application[] = [
   },
   {
     id: "bow-pod16-gpt2-small-train-s1024",
-    onRequest: true,
     cycles: 6_987_724,
     source: "argonne-lcf/user-guides@7d04a3f9:docs/ai-testbed/graphcore/example-programs.md",
     build() {
@@ -262,7 +257,6 @@ export const APPLICATIONS: readonly Application[] = [
   },
   {
     id: "bow-gpt2-xl-s1024",
-    onRequest: true,
     source: "graphcore/examples@v3.3.0:nlp/gpt2/pytorch/benchmarks.yml",
     build() {
       const model = new LanguageModel(

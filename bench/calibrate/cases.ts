@@ -18,8 +18,6 @@ export interface Case {
   /** The published cycles, if there are any. */
   readonly theirs?: number;
   readonly figure?: Figure;
-  /** It is in no table, and runs only when a pattern names it. */
-  readonly onRequest?: boolean;
   measure(): Promise<Measurement | undefined>;
 }
 
@@ -38,11 +36,10 @@ async function measure(graph: Graph, options: CompileOptions): Promise<Measureme
 /** The slowest come first, so that the processes finish together. */
 export const CASES: readonly Case[] = [
   ...APPLICATIONS.map(
-    ({ id, cycles, onRequest, build }): Case => ({
+    ({ id, cycles, build }): Case => ({
       id,
       kind: "application",
       theirs: cycles,
-      onRequest,
       measure() {
         const { graph, options } = build();
         return measure(graph, options);

@@ -65,7 +65,7 @@ if (positionals.length) {
   if (chosen.length) await measureAll(chosen);
   else fail(`no case's id or kind matches ${pattern}`);
 } else {
-  const tables = tablesOf(await measureAll(CASES.filter(({ onRequest }) => !onRequest)));
+  const tables = tablesOf(await measureAll(CASES));
   console.log(`\n${tables.map(markdownOf).join("\n")}`);
   const page = readFileSync(PAGE, "utf8");
   const [worse, current] = [regressions(page, tables), withTables(page, tables)];

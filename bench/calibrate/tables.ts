@@ -70,12 +70,14 @@ function applicationTable(results: readonly Result[]): Table {
       { title: "Application" },
       { title: "Measured cycles" },
       { title: "Ours ÷ measured", badness: (ratio) => Math.abs(ratio - 1) },
+      { title: "KiB on the fullest tile" },
       { title: "Fits", badness: (fits) => -fits },
     ],
     rows: [...resnets, ...results.filter(({ kind }) => kind === "application")].map((result) => [
       result.id,
-      count(result.theirs),
-      ratioOf(result).toFixed(2),
+      result.theirs ? count(result.theirs) : "none published",
+      result.theirs ? ratioOf(result).toFixed(2) : "",
+      result.maxTileBytes ? count(Math.ceil(result.maxTileBytes / 1024)) : "",
       result.fits ? "yes" : "no",
     ]),
   };

@@ -22,7 +22,8 @@ export function coalesceCopies(graph: MappedGraph, copies: ReadonlySet<MappedOp>
     hashOf([graph.variables[id].tiles, graph.variables[id].interleaved]);
 
   const writtenAt = graph.variables.map((): number[] => []);
-  for (const [at, step] of steps.entries()) for (const id of accessesOfOp(step, graph).writes) writtenAt[id].push(at);
+  for (const [at, step] of steps.entries())
+    for (const id of accessesOfOp(step, graph).writes) writtenAt[id].push(at);
 
   /** Undefined if the two ever hold different values at once. */
   const joined = (a: VariableId, b: VariableId): Interval[] | undefined => {

@@ -44,7 +44,9 @@ function recomputed() {
     const y = blocks.reduce((h, each) => each.forward(h).add(h).relu().checkpoint(), x);
     return { loss: y.square().mean() };
   };
-  const graph = trainingGraph(new nn.Sequential(...blocks), inputs, loss, { optimizer: optim.sgd({ lr: 0.1 }) });
+  const graph = trainingGraph(new nn.Sequential(...blocks), inputs, loss, {
+    optimizer: optim.sgd({ lr: 0.1 }),
+  });
   return { graph, inputs, options: { tiles: 16, recompute: true } };
 }
 
