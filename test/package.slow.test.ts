@@ -7,6 +7,8 @@ import { pathToFileURL } from "node:url";
 import { publint } from "publint";
 import { array, readNpy, writeNpy } from "tilewright";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { OnnxWriter } from "../bench/onnx-writer.js";
+import { expected, modelFolder } from "./language/support.js";
 import { ROOT, runIn, TSC } from "./support/package.js";
 
 const NODES = [
@@ -127,6 +129,24 @@ describe.each(NODES)("under %s", (node) => {
     ]);
     expect(result).toMatchObject({ status: 0, stderr: "" });
     expect((await readNpy(path(folder, "out/y.npy"))).item()).toBe(15);
+  });
+
+  test.each([
+    ["git", path("project/node_modules/tilewright/dist/cli.js")],
+    ["a tarball", cli],
+  ])("installed from %s, the command runs an ONNX model and generates text", async (_, command) => {
+    cpSync(modelFolder("llama"), path("models/llama"), { recursive: true });
+    const tilewright = (...args: string[]): Promise<string> =>
+      succeed(path("models"), node, command, ...args, "--tiles", "8");
+    const onnx = new OnnxWriter();
+    onnx.output("y", onnx.op("Neg", [onnx.input("x", [1, 3])]));
+    writeFileSync(path("models/negate.onnx"), onnx.finish());
+    expect(await tilewright("run", "negate.onnx", "--input", "x=../x.npy")).toContain("-1, -2, -3");
+    const report = JSON.parse(
+      await tilewright("generate", "llama", "--ids", expected.prompt.join(), "--tokens", "3", "--json"),
+    );
+    expect(report.tokens).toEqual(expected.models.llama.tokens.slice(0, 3));
+    expect(report.text).toBeTruthy();
   });
 
   test("profile, tune and export find their assets", async () => {
