@@ -1,6 +1,8 @@
 // Tracing a function into a closed body, and playing a body back into a frame.
+
 import type { TensorType } from "../ir/base/shape.js";
 import type { Body, Hints, Node, Op } from "../ir/graph/graph.js";
+import { interpret } from "../ir/graph/rewrite.js";
 import { emit } from "./primitives.js";
 import { currentScope, inScope } from "./scope.js";
 import { currentFrame, Frame, inFrame, type Value } from "./value.js";
@@ -76,10 +78,7 @@ export function interpretBody<T>(
     if (!numbers.has(recompute)) numbers.set(recompute, ++currentFrame().recomputations);
     return { ...hints, recompute: numbers.get(recompute) };
   };
-  const values: T[] = [];
-  for (const [i, id] of body.params.entries()) values[id] = args[i];
-  for (const node of body.nodes) {
-    const inputs = node.inputs.map((id) => values[id]);
+  return interpret(body, args, (node, inputs) => {
     const { origin, hints } = node;
     const pass = origin.pass ?? outer.origin.pass;
     const scope = {
@@ -87,10 +86,8 @@ export function interpretBody<T>(
       origin: pass ? { ...origin, pass } : origin,
       hints: { ...outer.hints, ...renumbered(hints) },
     };
-    const outputs = inScope(scope, () => rule(node, inputs));
-    for (const [i, id] of node.outputs.entries()) values[id] = outputs[i];
-  }
-  return body.results.map((id) => values[id]);
+    return inScope(scope, () => rule(node, inputs));
+  });
 }
 
 /** Adds a node to the current frame in place of the given one. Undefined copies it. */

@@ -2,9 +2,9 @@
 import { isRecord, showValue } from "../ir/base/checks.js";
 import { badInput, unsupported } from "../ir/base/errors.js";
 import type { TensorType } from "../ir/base/shape.js";
+import { assignedKeys } from "../ir/graph/dataflow.js";
 import { dispatcher, ENTRY_INPUT, portName } from "../ir/graph/entry-points.js";
 import { type Body, type Graph, isOp, type Node, type State } from "../ir/graph/graph.js";
-import { assignedKeys } from "../ir/graph/rewrite.js";
 
 /** The states of all the graphs. Those with one cell are one state, and so are the random streams. */
 class SharedStates {

@@ -1,8 +1,9 @@
 // Turns a body as traced into the body that the compiler gets: calls that only carry a custom
 // gradient are inlined, dead nodes are dropped, and calls of equal bodies share one object.
+
 import { BodyBuilder } from "../ir/graph/builder.js";
 import type { Body, ValueId } from "../ir/graph/graph.js";
-import { mapBodies, prune, rewriteBody } from "../ir/graph/rewrite.js";
+import { interpret, mapBodies, prune, rewriteBody } from "../ir/graph/rewrite.js";
 import { customRuleOf } from "./autodiff/custom.js";
 
 export function finishBody(traced: Body): Body {
@@ -17,22 +18,15 @@ export function finishBody(traced: Body): Body {
 
 function inlineCustom(body: Body): Body {
   const into = new BodyBuilder();
-  const params = body.params.map((id) => into.param(body.types[id]));
-  return prune(into.finish(copyInto(into, body, params)));
+  return prune(into.finish(copyInto(into, body, into.paramsLike(body))));
 }
 
 function copyInto(into: BodyBuilder, body: Body, args: readonly ValueId[]): ValueId[] {
-  const renamed: ValueId[] = [];
-  for (const [i, id] of body.params.entries()) renamed[id] = args[i];
-  for (const node of body.nodes) {
-    const inputs = node.inputs.map((id) => renamed[id]);
-    const outputs =
-      node.op.kind === "call" && customRuleOf(node.op.body)
-        ? copyInto(into, node.op.body, inputs)
-        : into.copy({ ...node, op: mapBodies(node.op, inlineCustom) }, body, inputs);
-    for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
-  }
-  return body.results.map((id) => renamed[id]);
+  return interpret(body, args, (node, inputs) =>
+    node.op.kind === "call" && customRuleOf(node.op.body)
+      ? copyInto(into, node.op.body, inputs)
+      : into.copy({ ...node, op: mapBodies(node.op, inlineCustom) }, body, inputs),
+  );
 }
 
 /** Deep equality of graph data, wherever it was written. */

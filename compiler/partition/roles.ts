@@ -1,4 +1,5 @@
 // Sorts the nodes of a micro batch by when they have to run.
+import { consumersOf, producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type OpKind, type ValueId } from "../../ir/graph/graph.js";
 import { VIEWS } from "../../ir/graph/rewrite.js";
 
@@ -19,7 +20,7 @@ export function isTransfer({ op }: Node): boolean {
 }
 
 export class Roles {
-  readonly producers: Node[] = [];
+  readonly producers: Node[];
   readonly consumers: Node[][];
   /** Cheap, and the same for every micro batch of a step, so they are repeated wherever they are needed. */
   readonly free = new Set<Node>();
@@ -28,12 +29,12 @@ export class Roles {
   /** The assignment to each state that has one. */
   readonly assignments = new Map<string, Node>();
 
-  constructor({ nodes, types }: Body) {
-    this.consumers = types.map(() => []);
+  constructor(body: Body) {
+    const { nodes } = body;
+    this.producers = producersOf(body);
+    this.consumers = consumersOf(body);
     const changing = new Set<string>();
     for (const node of nodes) {
-      for (const id of node.outputs) this.producers[id] = node;
-      for (const id of node.inputs) this.consumers[id].push(node);
       if (!isOp(node, "assign")) continue;
       this.assignments.set(node.op.key, node);
       if (node.op.every === "microBatch") changing.add(node.op.key);

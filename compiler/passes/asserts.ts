@@ -12,13 +12,9 @@ export function assertsAsTraps(body: Body, messages: string[]): Body {
     if (node.op.kind !== "host" || node.op.fn.assertion === undefined) return undefined;
     const message = messages.push(`assertion failed: ${node.op.fn.assertion}${placeOf(node.origin)}`) - 1;
     const w = new Writer(into, node);
-    const axes = [...into.types[condition].shape.keys()];
-    const holds = axes.length ? w.add({ kind: "reduce", fn: "and", axes }, condition) : condition;
-    const verdicts = [NO_TRAP, message].map((number) => w.full({ dtype: "i32", shape: [] }, number));
-    w.add(
-      { kind: "output", name: TRAPS_OUTPUT, mode: "all" },
-      w.add({ kind: "map", fn: "select" }, holds, ...verdicts),
-    );
+    const holds = w.reduceAll("and", condition);
+    const [passed, failed] = [NO_TRAP, message].map((number) => w.full({ dtype: "i32", shape: [] }, number));
+    w.add({ kind: "output", name: TRAPS_OUTPUT, mode: "all" }, w.select(holds, passed, failed));
     return [];
   });
   return messages.length > before ? rewritten : body;

@@ -1,11 +1,13 @@
 // The graph's part in `randomBits: "chip"`: it marks what the tiles' generators may take over. The marks change no
 // value, and schedule/chip-arithmetic.ts acts on them once it is known which vertex does what.
+
 import type { FloatType } from "../../ir/base/dtype.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
-import { type Body, bodiesOf, isOp, type ValueId } from "../../ir/graph/graph.js";
+import { frozenValues } from "../../ir/graph/dataflow.js";
+import { type Body, isOp, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/names.js";
 import { RandomBits } from "../../ir/graph/random.js";
-import { frozenValues, mapBodies } from "../../ir/graph/rewrite.js";
+import { interpret, mapBodies } from "../../ir/graph/rewrite.js";
 import { ROUNDING_STREAM, roundingNodes } from "./stochastic.js";
 import { withRandomKeys } from "./threading.js";
 import { Writer } from "./writer.js";
@@ -21,24 +23,16 @@ export function markDraws(main: Body): Body {
     const known = done.get(body);
     if (known) return known;
     const into = new BodyBuilder();
-    const renamed: ValueId[] = [];
-    for (const id of body.params) renamed[id] = into.param(body.types[id]);
-    for (const node of body.nodes) {
-      const op = bodiesOf(node.op).length ? mapBodies(node.op, mark) : node.op;
-      const outputs = into.copy(
-        { ...node, op },
-        body,
-        node.inputs.map((id) => renamed[id]),
-      );
-      for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
-      if (!isOp(node, "map") || node.op.draw === undefined) continue;
+    const results = interpret(body, into.paramsLike(body), (node, inputs) => {
+      const outputs = into.copy({ ...node, op: mapBodies(node.op, mark) }, body, inputs);
+      if (!isOp(node, "map") || node.op.draw === undefined) return outputs;
       const type = into.types[outputs[0]];
       const site = `${node.op.draw} ${type.shape}`;
       sites.set(site, sites.get(site) ?? sites.size);
       const w = new Writer(into, node);
-      renamed[node.outputs[0]] = annotate(w, w.full(type, sites.get(site) as number), outputs[0]);
-    }
-    const marked = into.finish(body.results.map((id) => renamed[id]));
+      return [annotate(w, w.full(type, sites.get(site) as number), outputs[0])];
+    });
+    const marked = into.finish(results);
     done.set(body, marked);
     return marked;
   };

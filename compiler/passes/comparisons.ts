@@ -42,7 +42,7 @@ function rounded(w: Writer, x: ValueId): ValueId {
     w.map("lt", w.full(type, FLUSHED), size),
     w.map("lt", size, { number: HALF_MAX }),
   );
-  return w.add({ kind: "map", fn: "select" }, fits, w.cast(w.cast(x, "f16"), "f32"), x);
+  return w.select(fits, w.cast(w.cast(x, "f16"), "f32"), x);
 }
 
 /** The f32 operands of a comparison, all rounded if any is. */

@@ -1,23 +1,23 @@
 // Moves a fixed scale for each channel, such as a batch norm's, from a convolution's result into its
 // weights, where it is applied once, at load.
+
 import { sameShape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
+import { frozenValues, producersOf, useCounts } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type OpOf, type ValueId } from "../../ir/graph/graph.js";
-import { frozenValues, rewriteBody } from "../../ir/graph/rewrite.js";
+import { rewriteBody } from "../../ir/graph/rewrite.js";
 
 /** By a product's result: which of its operands is the convolution's result. The other is the scale. */
 function foldsIn(body: Body): Map<ValueId, number> {
   const { nodes, types } = body;
   const frozen = frozenValues(body);
-  const producers = new Map(nodes.map((node) => [node.outputs[0], node]));
-  const uses = types.map(() => 0);
-  for (const id of [...nodes.flatMap(({ inputs }) => inputs), ...body.results]) uses[id]++;
-  const only = (id: ValueId): Node | undefined => (uses[id] === 1 ? producers.get(id) : undefined);
+  const [producers, uses] = [producersOf(body), useCounts(body)];
+  const only = (id: ValueId): Node | undefined => (uses[id] === 1 ? producers[id] : undefined);
   const folds = new Map<ValueId, number>();
   for (const node of nodes) {
     if (!isOp(node, "map") || node.op.fn !== "mul") continue;
     for (const side of [0, 1]) {
-      const [view, spread] = [only(node.inputs[side]), producers.get(node.inputs[1 - side])];
+      const [view, spread] = [only(node.inputs[side]), producers[node.inputs[1 - side]]];
       const conv = isOp(view, "reshape") ? only(view.inputs[0]) : undefined;
       if (!isOp(conv, "conv") || !isOp(spread, "broadcast") || !frozen.has(spread.inputs[0])) continue;
       const [images, groups, channels, ...positions] = types[conv.outputs[0]].shape;

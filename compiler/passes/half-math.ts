@@ -7,9 +7,11 @@
 //
 // And operands are annotated with what is known of their size. A vertex reads a product's f16 result as its f32
 // sums, and could not tell them, or a trained bias, from a mask that holds an infinity.
+
 import { BodyBuilder } from "../../ir/graph/builder.js";
+import { producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type State, type ValueId } from "../../ir/graph/graph.js";
-import { isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
+import { interpret, isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { STANDS_FOR_HALF } from "../../ir/vertex/half-math.js";
 import { fuse, type Unit } from "./fuse.js";
 import { Ranges } from "./ranges.js";
@@ -22,7 +24,7 @@ class Preparation {
   private readonly into = new BodyBuilder();
   private readonly renamed: ValueId[] = [];
   private readonly units = new Map<ValueId, Unit>();
-  private readonly producers = new Map<ValueId, Node>();
+  private readonly producers: readonly (Node | undefined)[];
   /** For f32 values that were only widened: the new f16 value. */
   private readonly halves = new Map<ValueId, ValueId>();
   /** What each unit reads in the place of its operands. */
@@ -32,29 +34,26 @@ class Preparation {
     private readonly body: Body,
     private readonly ranges: Ranges,
   ) {
+    this.producers = producersOf(body);
     for (const unit of fuse(body).units)
-      for (const node of unit.nodes)
-        for (const id of node.outputs) {
-          this.units.set(id, unit);
-          this.producers.set(id, node);
-        }
+      for (const node of unit.nodes) for (const id of node.outputs) this.units.set(id, unit);
   }
 
   run(inner: (body: Body) => Body): Body {
     const { body, into, renamed, halves } = this;
-    for (const id of body.params) renamed[id] = into.param(body.types[id]);
-    for (const node of body.nodes) {
+    const copy = (node: Node): readonly ValueId[] => {
       const { op, inputs, outputs } = node;
       const isFused = op.kind === "map" || op.kind === "reduce";
       const operands = inputs.map((id) => (isFused ? this.operand(id, node) : renamed[id]));
       const results = into.copy({ ...node, op: mapBodies(op, inner) }, body, operands);
-      for (const [i, id] of outputs.entries()) renamed[id] = results[i];
+
       const viewed =
         isView(op) && inputs.length === 1 && op.kind !== "pad" ? halves.get(inputs[0]) : undefined;
       if (viewed !== undefined) halves.set(outputs[0], into.copy(node, body, [viewed])[0]);
       else if (this.widensOwnResult(node)) halves.set(outputs[0], renamed[inputs[0]]);
-    }
-    return prune(into.finish(body.results.map((id) => renamed[id])));
+      return results;
+    };
+    return prune(into.finish(interpret(body, into.paramsLike(body), copy, renamed)));
   }
 
   /** Only what has been rounded: f16 arithmetic inside a unit has not. */
@@ -62,8 +61,8 @@ class Preparation {
     const { types } = this.body;
     const [[x], [y]] = [node.inputs, node.outputs];
     if (!isCast(node) || types[x].dtype !== "f16" || types[y].dtype !== "f32") return false;
-    if (isOp(this.producers.get(this.viewed(x)), "reduce")) return true;
-    return isCast(this.producers.get(x)) && this.units.get(x) === this.units.get(y);
+    if (isOp(this.producers[this.viewed(x)], "reduce")) return true;
+    return isCast(this.producers[x]) && this.units.get(x) === this.units.get(y);
   }
 
   private operand(id: ValueId, user: Node): ValueId {
@@ -92,7 +91,7 @@ class Preparation {
 
   /** The value that `id` is a view of, or else itself. */
   private viewed(id: ValueId): ValueId {
-    const producer = this.producers.get(id);
+    const producer = this.producers[id];
     return producer && isView(producer.op) && producer.inputs.length === 1
       ? this.viewed(producer.inputs[0])
       : id;
@@ -100,7 +99,7 @@ class Preparation {
 
   /** Of f16 values, only a product's can reach a vertex as f32. A constant must stay one. */
   private isComputedOrTrained(id: ValueId): boolean {
-    const producer = this.producers.get(this.viewed(id));
+    const producer = this.producers[this.viewed(id)];
     if (this.body.types[id].dtype === "f16") return isOp(producer, "dot") || isOp(producer, "conv");
     return !isOp(producer, "constant");
   }

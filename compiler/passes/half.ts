@@ -7,12 +7,14 @@
 //   y = relu(conv(x, w) * a + b)   becomes   y = f16(relu(f32(conv(x16, w16)) * f32(a16) + f32(b16)))
 //
 // Each unit has casts of its own, so the body must be simplified before this pass and not after it.
+
 import { array, type HostArray } from "../../ir/base/array.js";
 import { type DType, HALF_MAX } from "../../ir/base/dtype.js";
 import { isComparison } from "../../ir/base/scalar-ops.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
+import { assignedKeys, consumersOf, producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, type Node, type OutputMode, type ValueId } from "../../ir/graph/graph.js";
-import { assignedKeys, isView, mapBodies, ownOperands, prune } from "../../ir/graph/rewrite.js";
+import { isView, mapBodies, ownOperands, prune } from "../../ir/graph/rewrite.js";
 import { holdsHalf, roundedAlike } from "./comparisons.js";
 import { fuse, type Unit } from "./fuse.js";
 import { HUGE, Kind, type Plan, planPrecision } from "./precision.js";
@@ -45,7 +47,7 @@ const saturated = (value: number): number => Math.max(-HALF_MAX, Math.min(HALF_M
 class Narrowing {
   readonly into = new BodyBuilder();
   private readonly forms: Partial<Record<Form, ValueId>>[];
-  private readonly producers: (Node | undefined)[] = [];
+  private readonly producers: (Node | undefined)[];
   private readonly consumers: Node[][];
   private readonly units = new Map<Node, Unit>();
   private readonly loads = new Map<Unit, Map<ValueId, ValueId>>();
@@ -56,11 +58,8 @@ class Narrowing {
     private readonly context: Context,
   ) {
     this.forms = body.types.map(() => ({}));
-    this.consumers = body.types.map(() => []);
-    for (const node of body.nodes) {
-      for (const id of node.inputs) this.consumers[id].push(node);
-      for (const id of node.outputs) this.producers[id] = node;
-    }
+    this.producers = producersOf(body);
+    this.consumers = consumersOf(body);
     for (const unit of fuse(body).units) for (const node of unit.nodes) this.units.set(node, unit);
   }
 

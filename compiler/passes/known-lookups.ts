@@ -75,8 +75,7 @@ export function planKnownLookups(body: Body, tiles: number): Body {
     );
     const all = reshape(picked, [local.length, ...row]);
     const zeros = shape.map(() => 0);
-    const slice = { start: zeros, step: zeros.map(() => 1), shape: [indices.length, ...row] };
-    return [reshape(w.add({ kind: "slice", ...slice }, all), wanted)];
+    return [reshape(w.slice(all, zeros, [indices.length, ...row]), wanted)];
   });
   return changed ? rewritten : body;
 }

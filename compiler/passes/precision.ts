@@ -2,9 +2,10 @@
 // what an input or a product feeds is an activation, while sums, weights and whatever is made from
 // integers are not, until they meet one.
 import { product, range } from "../../ir/base/shape.js";
+import { assignedKeys } from "../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, type Node, type Op, type ValueId } from "../../ir/graph/graph.js";
 import { macsOf } from "../../ir/graph/names.js";
-import { assignedKeys, ownOperands } from "../../ir/graph/rewrite.js";
+import { ownOperands } from "../../ir/graph/rewrite.js";
 import { exactIn, exactParams, outOfRangeIn } from "./keep-wide.js";
 
 /** In order: an elementwise result is of the greatest kind among its operands. */

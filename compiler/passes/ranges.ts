@@ -5,9 +5,11 @@
 //
 //   e = exp(x - max(x))   in [0, 1], and 1 somewhere in each row
 //   e / sum(e)            in [0, 1], since the sum is at least 1
+
 import { HALF_MAX, isFloat, RANGE } from "../../ir/base/dtype.js";
 import type { ScalarOp } from "../../ir/base/scalar-ops.js";
 import { product, sameShape } from "../../ir/base/shape.js";
+import { producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type OpOf, type ValueId } from "../../ir/graph/graph.js";
 import { macsOf } from "../../ir/graph/names.js";
 import { isView } from "../../ir/graph/rewrite.js";
@@ -116,16 +118,16 @@ export interface Assumptions {
 
 export class Ranges {
   private readonly computed: Range[] = [];
-  private readonly producers: (Node | undefined)[] = [];
+  private readonly producers: (Node | undefined)[];
 
   constructor(
     private readonly body: Body,
     private readonly assumed: Assumptions = {},
   ) {
+    this.producers = producersOf(body);
     for (const [i, id] of body.params.entries()) this.computed[id] = assumed.params?.[i] ?? this.ofType(id);
     for (const node of body.nodes)
       for (const id of node.outputs) {
-        this.producers[id] = node;
         const range = isFloat(body.types[id].dtype) ? this.resultOf(node, id) : this.ofType(id);
         this.computed[id] = { ...range, low: Math.fround(range.low), high: Math.fround(range.high) };
       }

@@ -6,8 +6,9 @@
 import { bytesOf } from "../../ir/base/dtype.js";
 import { product } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
+import { frozenValues } from "../../ir/graph/dataflow.js";
 import { type Body, hasEffect, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
-import { frozenValues, isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
+import { isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { bestCuts } from "./checkpoints.js";
 import { fuse } from "./fuse.js";
 

@@ -4,10 +4,12 @@
 //   c = f32(x) - mean; v = sum(c * c); y = c * r   becomes   v = sum((f32(x) - mean)^2); y = (f32(x) - mean) * r
 //
 // The result repeats nodes on purpose, so it must not be simplified again.
+
 import { isComparison, type ScalarOp } from "../../ir/base/scalar-ops.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
+import { consumersOf, frozenValues } from "../../ir/graph/dataflow.js";
 import type { Body, Node, ValueId } from "../../ir/graph/graph.js";
-import { frozenValues, mapBodies, prune } from "../../ir/graph/rewrite.js";
+import { interpret, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { type Fusion, fuse, type Unit } from "./fuse.js";
 
 const CHEAP: readonly ScalarOp[] = ["cast", "neg", "add", "sub", "mul"];
@@ -57,8 +59,7 @@ function recipesIn(body: Body, { users, producers }: Fusion): Map<ValueId, Recip
 
 /** The nodes to repeat, by their results. */
 function repeatedIn(body: Body, fusion: Fusion): Map<ValueId, Node> {
-  const readers = body.types.map((): Node[] => []);
-  for (const node of body.nodes) for (const id of node.inputs) readers[id].push(node);
+  const readers = consumersOf(body);
   const isBeside = (a: Node, b: Node): boolean =>
     a.hints.stage === b.hints.stage && a.hints.ipu === b.hints.ipu;
   const worthwhile = [...recipesIn(body, fusion)].filter(
@@ -93,16 +94,12 @@ export function rematerialise(body: Body, done = new Map<Body, Body>()): Body {
     }
     return own.get(id) as ValueId;
   };
-  for (const id of body.params) renamed[id] = into.param(body.types[id]);
-  for (const node of body.nodes) {
+  const copy = (node: Node, originals: ValueId[]): readonly ValueId[] => {
     const op = mapBodies(node.op, (inner) => rematerialise(inner, done));
-    const inputs = node.inputs.map((id) =>
-      repeated.has(node.outputs[0]) ? renamed[id] : operandOf(node, id),
-    );
-    const outputs = into.copy({ ...node, op }, body, inputs);
-    for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
-  }
-  const result = prune(into.finish(body.results.map((id) => renamed[id])));
+    const inputs = repeated.has(node.outputs[0]) ? originals : node.inputs.map((id) => operandOf(node, id));
+    return into.copy({ ...node, op }, body, inputs);
+  };
+  const result = prune(into.finish(interpret(body, into.paramsLike(body), copy, renamed)));
   done.set(body, result);
   return result;
 }

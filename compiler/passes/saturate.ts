@@ -7,10 +7,12 @@
 //   y = f16(log(x))   becomes   t = log(x); y = f16(select(t <= -65504, -65504, t))
 //
 // `min` and `max` would be cheaper, but they drop a NaN.
+
 import { HALF_MAX } from "../../ir/base/dtype.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
+import { assignedKeys } from "../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, isOp, type Node, type State, type ValueId } from "../../ir/graph/graph.js";
-import { assignedKeys, mapBodies, ownOperands } from "../../ir/graph/rewrite.js";
+import { interpret, mapBodies, ownOperands } from "../../ir/graph/rewrite.js";
 import { fuse } from "./fuse.js";
 import { isFiniteRange, type Range, Ranges, UNBOUNDED, WITHIN_HALF } from "./ranges.js";
 import { Writer } from "./writer.js";
@@ -18,11 +20,11 @@ import { Writer } from "./writer.js";
 /** `x` with ±65504 in the place of whatever is `threshold` or more in size, on each side where `range` is infinite. */
 export function limited(w: Writer, x: ValueId, threshold: number, range: Range = UNBOUNDED): ValueId {
   const number = (value: number): ValueId => w.full(w.into.types[x], value);
-  const select = (condition: ValueId, value: number, otherwise: ValueId): ValueId =>
-    w.add({ kind: "map", fn: "select" }, condition, number(value), otherwise);
-  const capped = range.high === Infinity ? select(w.map("le", number(threshold), x), HALF_MAX, x) : x;
+
+  const capped =
+    range.high === Infinity ? w.select(w.map("le", number(threshold), x), number(HALF_MAX), x) : x;
   return range.low === -Infinity
-    ? select(w.map("le", capped, number(-threshold)), -HALF_MAX, capped)
+    ? w.select(w.map("le", capped, number(-threshold)), number(-HALF_MAX), capped)
     : capped;
 }
 
@@ -75,10 +77,7 @@ class Saturation {
       unrounded: (id) => unrounded.has(id),
     });
     const into = new BodyBuilder();
-    const renamed: ValueId[] = [];
-    for (const id of body.params) renamed[id] = into.param(body.types[id]);
-    for (const node of body.nodes) {
-      const inputs = node.inputs.map((id) => renamed[id]);
+    const results = interpret(body, into.paramsLike(body), (node, inputs) => {
       const [result] = node.outputs;
       const carried = node.op.kind === "loop" ? node.outputs.length : 0;
       const finiteOperands = (): boolean[] =>
@@ -92,10 +91,9 @@ class Saturation {
         limited(new Writer(into, node), x, HALF_MAX, ranges.beforeRounding(result));
       const narrows = saturates(node) && body.types[result].dtype === "f16" && !unrounded.has(result);
       const isCast = op.kind === "map" && op.fn === "cast";
-      const outputs = !narrows ? copy(inputs) : isCast ? copy(inputs.map(limit)) : copy(inputs).map(limit);
-      for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
-    }
-    return into.finish(body.results.map((id) => renamed[id]));
+      return !narrows ? copy(inputs) : isCast ? copy(inputs.map(limit)) : copy(inputs).map(limit);
+    });
+    return into.finish(results);
   }
 }
 

@@ -134,10 +134,6 @@ class Selection extends Writer {
   private iota(shape: Shape, axis: number): ValueId {
     return this.add({ kind: "iota", shape, axis });
   }
-
-  private select(condition: ValueId, ifTrue: ValueId, ifFalse: ValueId): ValueId {
-    return this.add({ kind: "map", fn: "select" }, condition, ifTrue, ifFalse);
-  }
 }
 
 export function selectInsteadOfSorting(body: Body, tiles: number): Body {

@@ -1,8 +1,9 @@
 // Removes what changes no value: repeats, identities, and calls that nothing shares.
+
 import { product, sameShape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
 import { type Body, bodiesOf, hasEffect, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
-import { rewriteBody } from "../../ir/graph/rewrite.js";
+import { interpret, rewriteBody } from "../../ir/graph/rewrite.js";
 import { DEAR_FUNCTIONS } from "../cost/element-cost.js";
 
 /** Larger constants are equal only if they are one object. */
@@ -23,17 +24,9 @@ export function inline(
   args: readonly ValueId[],
   hints: Node["hints"] = {},
 ): ValueId[] {
-  const renamed: ValueId[] = [];
-  for (const [i, id] of body.params.entries()) renamed[id] = args[i];
-  for (const node of body.nodes) {
-    const outputs = into.copy(
-      { ...node, hints: { ...hints, ...node.hints } },
-      body,
-      node.inputs.map((id) => renamed[id]),
-    );
-    for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
-  }
-  return body.results.map((id) => renamed[id]);
+  return interpret(body, args, (node, inputs) =>
+    into.copy({ ...node, hints: { ...hints, ...node.hints } }, body, inputs),
+  );
 }
 
 function inlineSingleCalls(body: Body): Body {

@@ -1,16 +1,17 @@
 // Moves a reshape below the elementwise nodes after it, since it would keep them from fusing with those before it:
 //
 //   silu(reshape(norm))   becomes   reshape(silu(norm))
+
 import { sameShape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
+import { useCounts } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";
 import { Writer } from "./writer.js";
 
 /** The results of reshapes that are the only use of what a map has made. */
 function movableIn(body: Body): Set<ValueId> {
-  const uses = body.types.map(() => 0);
-  for (const id of [...body.nodes.flatMap(({ inputs }) => inputs), ...body.results]) uses[id]++;
+  const uses = useCounts(body);
   const mapped = new Set(body.nodes.flatMap((node) => (isOp(node, "map") ? node.outputs : [])));
   const isMovable = (node: Node): boolean =>
     isOp(node, "reshape") && mapped.has(node.inputs[0]) && uses[node.inputs[0]] === 1;

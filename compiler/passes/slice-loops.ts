@@ -1,8 +1,10 @@
 // Rewrites a body so that each of some chains of its nodes is a loop over slices.
+
 import type { DType } from "../../ir/base/dtype.js";
 import { type Combiner, identityOf } from "../../ir/base/scalar-ops.js";
 import type { Shape, TensorType } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
+import { consumersOf, producersOf } from "../../ir/graph/dataflow.js";
 import type { Body, Node, ValueId } from "../../ir/graph/graph.js";
 import { prune } from "../../ir/graph/rewrite.js";
 import { type SliceAxes, sliceAxesOf } from "./slice-axes.js";
@@ -162,20 +164,10 @@ export function withLoops(
   changed: ReadonlyMap<Node, Node>,
 ): Body {
   const into = new BodyBuilder();
-  const [renamed, producers, users]: [ValueId[], Node[], Node[][]] = [[], [], body.types.map(() => [])];
-  for (const node of body.nodes) {
-    for (const id of node.outputs) producers[id] = node;
-    for (const id of node.inputs) users[id].push(node);
-  }
+  const [producers, users] = [producersOf(body), consumersOf(body)];
+  const renamed: ValueId[] = [];
   for (const id of body.params) renamed[id] = into.param(body.types[id]);
-  const copy = (node: Node): void => {
-    const outputs = into.copy(
-      changed.get(node) ?? node,
-      body,
-      node.inputs.map((id) => renamed[id]),
-    );
-    for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
-  };
+  const copy = (node: Node): void => into.copyRenaming(changed.get(node) ?? node, body, renamed);
   const generated = generatedValues(body);
   // What a loop makes cannot be made again by a later one, since its operands stay inside.
   for (const { members } of chains) for (const { outputs } of members.keys()) generated.delete(outputs[0]);

@@ -4,7 +4,9 @@
 // loss by blocks of tokens, and the same goes for their gradients: none is a special case.
 //
 //   s = dot(q, k); p = softmax(s); y = dot(p, v)      y = loop 8 trips over axis 0 of q, k, v { ... }
+
 import { product, range, sizeBytes, sum } from "../../ir/base/shape.js";
+import { consumersOf, producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, hasEffect, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/names.js";
 import { isView, mapBodies } from "../../ir/graph/rewrite.js";
@@ -36,7 +38,7 @@ const gcd = (a: number, b: number): number => (b ? gcd(b, a % b) : a);
 class ChainFinder {
   private readonly body: Body;
   private readonly positions: Map<Node, number>;
-  private readonly producers: Node[] = [];
+  private readonly producers: Node[];
   private readonly consumers: Node[][];
   private readonly generated: ReadonlySet<ValueId>;
   /** For each node that is fused with others, all of them. */
@@ -49,11 +51,8 @@ class ChainFinder {
     const { body } = fused;
     this.body = body;
     this.positions = new Map(body.nodes.map((node, at) => [node, at]));
-    this.consumers = body.types.map(() => []);
-    for (const node of body.nodes) {
-      for (const id of node.outputs) this.producers[id] = node;
-      for (const id of node.inputs) this.consumers[id].push(node);
-    }
+    this.producers = producersOf(body);
+    this.consumers = consumersOf(body);
     for (const { nodes } of fused.units) for (const node of nodes) this.fusedWith.set(node, nodes);
     this.generated = generatedValues(body);
     this.lifetimeOf = new Map(fused.lifetimes.map((life) => [life.id, life]));

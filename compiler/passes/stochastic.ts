@@ -2,8 +2,9 @@
 // neighbour with probability (x - lower) / (upper - lower). The chip's own mode draws from a generator
 // in each worker; these bits are a hash of the element's index, so they do not depend on the mapping.
 import type { ScalarOp } from "../../ir/base/scalar-ops.js";
+import { frozenValues } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
-import { frozenValues, isView } from "../../ir/graph/rewrite.js";
+import { isView } from "../../ir/graph/rewrite.js";
 import { HALF, roundToFormat } from "../../ir/graph/rounding.js";
 import { fuse } from "./fuse.js";
 import { uniform, withRandomKeys } from "./threading.js";

@@ -1,9 +1,10 @@
 // Carries one scalar from node to node in the order that they run, through loops, branches and calls.
+
 import type { TensorType } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { type Body, bodiesOf, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { RandomBits, randomState } from "../../ir/graph/random.js";
-import { mapBodies, prune } from "../../ir/graph/rewrite.js";
+import { interpret, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { Writer } from "./writer.js";
 
 /** The scalar's latest value. */
@@ -34,16 +35,11 @@ export class Threading {
   /** Copies a body's nodes, and gives its results. */
   copy(body: Body, into: BodyBuilder, args: readonly ValueId[], thread: Thread): ValueId[] {
     const replacement = this.replacer(body);
-    const renamed: ValueId[] = [];
-    for (const [i, id] of body.params.entries()) renamed[id] = args[i];
-    for (const node of body.nodes) {
-      const inputs = node.inputs.map((id) => renamed[id]);
-      const outputs = bodiesOf(node.op).some((inner) => this.uses(inner))
+    return interpret(body, args, (node, inputs) =>
+      bodiesOf(node.op).some((inner) => this.uses(inner))
         ? this.control(node, inputs, into, thread)
-        : (replacement(node)?.(inputs, new Writer(into, node), thread) ?? into.copy(node, body, inputs));
-      for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
-    }
-    return body.results.map((id) => renamed[id]);
+        : (replacement(node)?.(inputs, new Writer(into, node), thread) ?? into.copy(node, body, inputs)),
+    );
   }
 
   private control(node: Node, inputs: readonly ValueId[], into: BodyBuilder, thread: Thread): ValueId[] {

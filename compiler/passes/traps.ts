@@ -4,10 +4,11 @@
 // fault when that is above the level of its operands, so a mask or a NaN that only passes through is
 // not. `addTraps` leaves each verdict in an output node; once the loops of a run are in place,
 // `joinTraps` turns those into one output that holds the first verdict in time.
+
 import { HALF_MAX, isFloat } from "../../ir/base/dtype.js";
 import { isComparison } from "../../ir/base/scalar-ops.js";
-import { range } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
+import { consumersOf, producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type OpKind, type Origin, type ValueId } from "../../ir/graph/graph.js";
 import { isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import type { Schedule } from "../../ir/program/program.js";
@@ -60,7 +61,7 @@ function opsIn({ nodes }: Body): Map<Node, Node[]> {
 class Checks {
   private readonly into = new BodyBuilder();
   private readonly renamed: ValueId[] = [];
-  private readonly producers: (Node | undefined)[] = [];
+  private readonly producers: (Node | undefined)[];
   private readonly consumers: Node[][];
   private readonly levels = new Map<string, ValueId>();
   private readonly ops: ReadonlyMap<Node, readonly Node[]>;
@@ -70,11 +71,8 @@ class Checks {
     private readonly messages: string[],
   ) {
     this.ops = opsIn(body);
-    this.consumers = body.types.map(() => []);
-    for (const node of body.nodes) {
-      for (const id of node.inputs) this.consumers[id].push(node);
-      for (const id of node.outputs) this.producers[id] = node;
-    }
+    this.producers = producersOf(body);
+    this.consumers = consumersOf(body);
   }
 
   run(inner: (body: Body) => Body): Body {
@@ -83,9 +81,7 @@ class Checks {
     const ends = new Map(fuse(body).units.map((unit) => [unit.nodes.at(-1), unit]));
     for (const id of body.params) renamed[id] = into.param(body.types[id]);
     for (const node of body.nodes) {
-      const inputs = node.inputs.map((id) => renamed[id]);
-      const outputs = into.copy({ ...node, op: mapBodies(node.op, inner) }, body, inputs);
-      for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
+      into.copyRenaming({ ...node, op: mapBodies(node.op, inner) }, body, renamed);
       const unit = ends.get(node);
       for (const member of unit?.nodes ?? [])
         for (const id of member.outputs)
@@ -155,12 +151,7 @@ class Checks {
     const first =
       this.messages.push(describe(node.origin, overflowed), describe(node.origin, "made a NaN")) - 2;
     const message = w.map("add", level, { number: first - OVERFLOW });
-    const verdict = w.add(
-      { kind: "map", fn: "select" },
-      w.map("lt", excuse, level),
-      message,
-      w.full(this.into.types[level], NO_TRAP),
-    );
+    const verdict = w.select(w.map("lt", excuse, level), message, w.full(this.into.types[level], NO_TRAP));
     w.add({ kind: "output", name: TRAPS_OUTPUT, mode: "all" }, verdict);
   }
 
@@ -181,14 +172,13 @@ class Checks {
     const size = w.add({ kind: "map", fn: masks ? "neg" : "abs" }, x);
     const limit = w.full(type, type.dtype === "f16" || masks ? HALF_MAX : Infinity);
     const pick = (condition: ValueId, level: number, otherwise: ValueId): ValueId =>
-      w.add({ kind: "map", fn: "select" }, condition, w.full({ ...type, dtype: "u8" }, level), otherwise);
+      w.select(condition, w.full({ ...type, dtype: "u8" }, level), otherwise);
     const each = pick(
       w.map("ne", x, x),
       NAN,
       pick(w.map("le", limit, size), OVERFLOW, w.full({ ...type, dtype: "u8" }, FINITE)),
     );
-    const axes = range(type.shape.length);
-    const level = w.cast(axes.length ? w.add({ kind: "reduce", fn: "max", axes }, each) : each, "i32");
+    const level = w.cast(w.reduceAll("max", each), "i32");
     this.levels.set(key, level);
     return level;
   }
@@ -209,7 +199,7 @@ export function joinTraps(run: Body): Body {
     if (op.kind !== "output" || op.name !== TRAPS_OUTPUT) return undefined;
     return ([verdict], w, thread) => {
       const sound = w.map("eq", thread.value, { number: NO_TRAP });
-      thread.value = w.add({ kind: "map", fn: "select" }, sound, verdict, thread.value);
+      thread.value = w.select(sound, verdict, thread.value);
       return [];
     };
   }).copy(run, into, [], first);

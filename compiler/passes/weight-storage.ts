@@ -10,6 +10,7 @@ import { isFloat } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
 import { ceilDiv, product, range, roundUp, sum, type TensorType } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
+import { assignedKeys } from "../../ir/graph/dataflow.js";
 import { entryBodies, perEntry } from "../../ir/graph/entry-points.js";
 import {
   type Body,
@@ -22,7 +23,7 @@ import {
 } from "../../ir/graph/graph.js";
 import { expand, NIBBLE_ZERO, type Quantised, rowsOf } from "../../ir/graph/quantised.js";
 import { retracers } from "../../ir/graph/retrace.js";
-import { assignedKeys, ownOperands, prune } from "../../ir/graph/rewrite.js";
+import { ownOperands, prune } from "../../ir/graph/rewrite.js";
 import { DerivedCell } from "../../ir/graph/state.js";
 import { type CompileOptions, resolveOptions } from "../../ir/program/options.js";
 import { type Grouping, groupingOf, quantiseMatrix, storedTypes } from "./quantise-matrix.js";
@@ -208,11 +209,7 @@ class Expansion {
 function sliceOf(w: Writer, x: ValueId, axis: number, start: number, length: number): ValueId {
   const { shape } = w.into.types[x];
   if (shape.at(axis) === length) return x;
-  const each = (value: number): number[] => shape.map(() => value);
-  return w.add(
-    { kind: "slice", start: each(0).with(axis, start), step: each(1), shape: shape.with(axis, length) },
-    x,
-  );
+  return w.slice(x, shape.map(() => 0).with(axis, start), shape.with(axis, length));
 }
 
 /** A graph that has been through this pass, as that of a saved program has, comes out unchanged. */

@@ -1,7 +1,8 @@
 import { array } from "../../ir/base/array.js";
 import type { DType } from "../../ir/base/dtype.js";
-import type { ScalarOp } from "../../ir/base/scalar-ops.js";
+import type { Combiner, ScalarOp } from "../../ir/base/scalar-ops.js";
 import type { Shape, TensorType } from "../../ir/base/shape.js";
+import { range } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
 import type { Hints, Origin, ValueId } from "../../ir/graph/graph.js";
 
@@ -50,6 +51,16 @@ export class Writer {
       x,
       typeof y === "number" ? y : this.full(this.into.types[x], y.number),
     );
+  }
+
+  select(condition: ValueId, ifTrue: ValueId, ifFalse: ValueId): ValueId {
+    return this.add({ kind: "map", fn: "select" }, condition, ifTrue, ifFalse);
+  }
+
+  /** Combines all the elements into a scalar. */
+  reduceAll(fn: Combiner, x: ValueId): ValueId {
+    const axes = range(this.into.types[x].shape.length);
+    return axes.length ? this.add({ kind: "reduce", fn, axes }, x) : x;
   }
 
   slice(x: ValueId, start: readonly number[], shape: Shape): ValueId {

@@ -1,8 +1,10 @@
 // Differentiating inside a body. The backward body reads forward values as it needs them; afterwards
 // the forward node is replaced by one that also returns those values, its residuals.
+
 import type { TensorType } from "../../ir/base/shape.js";
+import { producersOf } from "../../ir/graph/dataflow.js";
 import type { Body, Node, OpKind, ValueId } from "../../ir/graph/graph.js";
-import { emit } from "../primitives.js";
+import { emitAgain } from "../body.js";
 import { currentScope, inScope } from "../scope.js";
 import { currentFrame, Frame, inFrame, Value } from "../value.js";
 import { behind, type Tape } from "./rule.js";
@@ -47,7 +49,7 @@ export interface Reading {
 export class InnerTape implements Tape {
   readonly frame = new Frame();
   readonly residuals: ValueId[] = [];
-  private readonly producers = new Map<ValueId, Node>();
+  private readonly producers: readonly (Node | undefined)[];
   private readonly values = new Map<ValueId, Value>();
   private readonly home = currentFrame();
 
@@ -57,10 +59,8 @@ export class InnerTape implements Tape {
   ) {
     const { types, nodes } = this.frame.builder;
     for (const type of body.types) types.push(type);
-    for (const node of body.nodes) {
-      nodes.push(node);
-      for (const id of node.outputs) this.producers.set(id, node);
-    }
+    for (const node of body.nodes) nodes.push(node);
+    this.producers = producersOf(body);
   }
 
   read(id: ValueId): Value {
@@ -74,11 +74,11 @@ export class InnerTape implements Tape {
   private make(id: ValueId): Value {
     const outside = this.reading.outside(id);
     if (outside) return outside;
-    const node = this.producers.get(id);
+    const node = this.producers[id];
     if (node && (REBUILT.includes(node.op.kind) || this.reading.rebuilds?.(node))) {
       const again = (): Value[] =>
-        emit(
-          node.op as Parameters<typeof emit>[0],
+        emitAgain(
+          node.op,
           node.inputs.map((input) => this.read(input)),
         );
       return behind(node, again)[node.outputs.indexOf(id)];

@@ -1,8 +1,8 @@
 // The gradient of a loop. The forward loop writes each trip's residuals into a row of a stack, and a
 // backward loop reads the rows from the last to the first.
 import type { TensorType } from "../../ir/base/shape.js";
+import { neededBy } from "../../ir/graph/dataflow.js";
 import { type Body, hasEffect, type Node, type ValueId } from "../../ir/graph/graph.js";
-import { neededBy } from "../../ir/graph/rewrite.js";
 import { closeBody, outerValues, settle, traceBody } from "../body.js";
 import { tripLimits } from "../control.js";
 import { add, gt, sub } from "../ops/arithmetic.js";

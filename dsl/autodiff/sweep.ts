@@ -1,5 +1,6 @@
 // Reverse-mode differentiation of one body: visits its nodes from the last to the first, and adds the
 // backward nodes to the current frame.
+import { producersOf } from "../../ir/graph/dataflow.js";
 import type { Node, OpKind, ValueId } from "../../ir/graph/graph.js";
 import type { Value } from "../value.js";
 import { callRule, condRule } from "./calls.js";
@@ -25,10 +26,10 @@ export function sweep(
   const { types } = tape.frame.builder;
   const nodes = [...tape.frame.builder.nodes];
   const varying = varyingIn({ types, nodes }, wanted);
-  const producers = new Map<ValueId, Node>(nodes.flatMap((node) => node.outputs.map((id) => [id, node])));
-  for (const id of wanted) producers.delete(id);
+  const producers: (Node | undefined)[] = producersOf({ nodes });
+  for (const id of wanted) producers[id] = undefined;
   const totals = new Totals();
-  const pass: Pass = { tape, nodes, varying, totals, producerOf: (id) => producers.get(id) };
+  const pass: Pass = { tape, nodes, varying, totals, producerOf: (id) => producers[id] };
   for (const [id, gradient] of seeds) if (gradient && varying.has(id)) totals.add(id, gradient);
   for (const node of nodes.toReversed()) {
     const gradients = node.outputs.map((id) => (types[id].shape.includes(0) ? undefined : totals.get(id)));

@@ -4,8 +4,8 @@
 
 import { isFloat } from "../../ir/base/dtype.js";
 import { unsupported } from "../../ir/base/errors.js";
+import { neededBy } from "../../ir/graph/dataflow.js";
 import type { Body, Op, OpKind, OpOf } from "../../ir/graph/graph.js";
-import { neededBy } from "../../ir/graph/rewrite.js";
 import { customRuleOf, vertexGradients } from "../autodiff/custom.js";
 import { PARTIALS } from "../autodiff/elementwise.js";
 import { resultsThatVary } from "../autodiff/varying.js";

@@ -15,6 +15,11 @@ export class BodyBuilder {
     return id;
   }
 
+  /** Adds a parameter for each of another body's. */
+  paramsLike(body: Body): ValueId[] {
+    return body.params.map((id) => this.param(body.types[id]));
+  }
+
   add(
     op: Exclude<Op, { kind: SourceKind }>,
     inputs: readonly ValueId[],
@@ -43,6 +48,12 @@ export class BodyBuilder {
     if (op.kind === "input" || op.kind === "state")
       return [this.source(op, from.types[node.outputs[0]], origin, hints)];
     return this.add(op, inputs, origin, hints);
+  }
+
+  /** The same, where `renamed` gives the new value for each old one. It gains the node's results. */
+  copyRenaming(node: Node, from: Body, renamed: ValueId[]): void {
+    const inputs = node.inputs.map((id) => renamed[id]);
+    for (const [i, id] of this.copy(node, from, inputs).entries()) renamed[node.outputs[i]] = id;
   }
 
   /** The node that defines a value, or undefined for a parameter. */

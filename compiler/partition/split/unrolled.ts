@@ -18,12 +18,7 @@ export class Unrolled {
   ) {
     const into = new BodyBuilder();
     const copy = (node: Node, from: Body, renamed: ValueId[], trips: number): Node => {
-      const outputs = into.copy(
-        node,
-        from,
-        node.inputs.map((id) => renamed[id]),
-      );
-      for (const [i, id] of node.outputs.entries()) renamed[id] = outputs[i];
+      into.copyRenaming(node, from, renamed);
       const added = into.nodes[into.nodes.length - 1];
       this.trips.set(added, trips);
       return added;

@@ -3,7 +3,9 @@
 // A weight is sharded at its first product, which follows a sharded activation if it can, and otherwise takes
 // the weight's output features. That alternation is Megatron's (Shoeybi et al., 2019): a pair of products
 // needs one all-reduce. Every other node takes the strategy that sends least.
+
 import { range, sizeBytes, sum } from "../../../ir/base/shape.js";
+import { consumersOf } from "../../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, isOp, type Node, type ValueId } from "../../../ir/graph/graph.js";
 import { isProduct, macsOf } from "../../../ir/graph/names.js";
 import { isView } from "../../../ir/graph/rewrite.js";
@@ -59,8 +61,7 @@ export class Chooser {
     private readonly setting: Setting,
     private readonly decided: Decisions,
   ) {
-    this.users = body.types.map(() => []);
-    for (const node of body.nodes) for (const id of node.inputs) this.users[id].push(node);
+    this.users = consumersOf(body);
   }
 
   choose(node: Node): Choice {

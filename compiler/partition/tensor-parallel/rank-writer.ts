@@ -114,9 +114,8 @@ export class RankWriter extends Writer {
       .add({ kind: "cond", ifTrue, ifFalse }, [isFirst, ...args], origin, hints)
       .map((result) => {
         const { shape } = this.into.types[result];
-        const [start, step] = [0, 1].map((value) => [1, ...shape].map(() => value));
-        const stack = this.collective("allGather", result);
-        return this.reshape(this.add({ kind: "slice", start, step, shape: [1, ...shape] }, stack), shape);
+        const start = [0, ...shape.map(() => 0)];
+        return this.reshape(this.slice(this.collective("allGather", result), start, [1, ...shape]), shape);
       });
   }
 
@@ -159,7 +158,7 @@ export class RankWriter extends Writer {
       this.map("le", this.full(this.into.types[own], 0), own),
       this.map("lt", within, { number: grain }),
     );
-    return this.add({ kind: "map", fn: "select" }, isOwn, local, this.full(this.into.types[own], -1));
+    return this.select(isOwn, local, this.full(this.into.types[own], -1));
   }
 
   private collective(fn: "allReduce" | "allGather", x: ValueId): ValueId {

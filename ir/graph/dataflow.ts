@@ -1,0 +1,54 @@
+import { type Body, hasEffect, type Node, type ValueId } from "./graph.js";
+
+/** By value, the node that defines it. A parameter has none. */
+export function producersOf({ nodes }: Pick<Body, "nodes">): Node[] {
+  const producers: Node[] = [];
+  for (const node of nodes) for (const id of node.outputs) producers[id] = node;
+  return producers;
+}
+
+/** By value, the nodes that read it, once for each operand that it is. */
+export function consumersOf({ nodes, types }: Body): Node[][] {
+  const consumers = types.map((): Node[] => []);
+  for (const node of nodes) for (const id of node.inputs) consumers[id].push(node);
+  return consumers;
+}
+
+/** By value, how often it is an operand or a result of the body. */
+export function useCounts(body: Body): number[] {
+  const uses = consumersOf(body).map(({ length }) => length);
+  for (const id of body.results) uses[id]++;
+  return uses;
+}
+
+/** The nodes that the roots and `values` depend on, the roots included, in the body's order. */
+export function neededBy(
+  body: Body,
+  isRoot: (node: Node) => boolean,
+  values: readonly ValueId[] = [],
+): Node[] {
+  const needed = new Set(values);
+  const kept: Node[] = [];
+  for (const node of body.nodes.toReversed()) {
+    if (!isRoot(node) && !node.outputs.some((id) => needed.has(id))) continue;
+    kept.push(node);
+    for (const id of node.inputs) needed.add(id);
+  }
+  return kept.reverse();
+}
+
+/** The values that depend only on constants and on state that no run changes. */
+export function frozenValues({ nodes }: Body): Set<ValueId> {
+  const assigned = assignedKeys({ nodes });
+  const frozen = new Set<ValueId>();
+  for (const { op, inputs, outputs } of nodes) {
+    const source = op.kind === "constant" || (op.kind === "state" && !assigned.has(op.key));
+    if (source || (inputs.length > 0 && inputs.every((id) => frozen.has(id)) && !hasEffect(op)))
+      for (const id of outputs) frozen.add(id);
+  }
+  return frozen;
+}
+
+export function assignedKeys({ nodes }: Pick<Body, "nodes">): Set<string> {
+  return new Set(nodes.flatMap(({ op }) => (op.kind === "assign" ? [op.key] : [])));
+}
