@@ -10,7 +10,7 @@ import {
   satisfying,
   showValue,
 } from "../ir/base/checks.js";
-import { badInput } from "../ir/base/errors.js";
+import { badInput, TilewrightError } from "../ir/base/errors.js";
 import type { TaskOptions } from "../ir/base/progress.js";
 import type { Graph } from "../ir/graph/graph.js";
 import { type CompileOptions, resolveOptions } from "../ir/program/options.js";
@@ -82,6 +82,24 @@ function checkVaried(name: string, model: PlanModel, given: CompileOptions, dims
   if (dims[name] === 0) throw badInput(`size "${name}" is 0, but must be at least 1 to be varied`);
 }
 
+/** What the user's own code throws is bad input, so that the search can pass over a size that a model refuses. */
+async function graphOf(
+  model: Exclude<PlanModel, Graph>,
+  dims: Dims,
+  options: CompileOptions,
+): Promise<Graph> {
+  try {
+    return await model({ dims: { ...dims }, options });
+  } catch (cause) {
+    if (cause instanceof TilewrightError) throw cause;
+    throw new TilewrightError(
+      "bad-input",
+      `plan: the model failed for the sizes ${JSON.stringify(dims)}: ${cause}`,
+      { cause },
+    );
+  }
+}
+
 /** Finds the compile options, and any sizes that it may vary, that run a model best on a machine. */
 export async function plan(model: PlanModel, options: Given<MachinePlanOptions> = {}): Promise<MachinePlan> {
   checkOptions(options, SEARCH_FIELDS, COMPILE_FIELDS, TASK_FIELDS);
@@ -93,11 +111,15 @@ export async function plan(model: PlanModel, options: Given<MachinePlanOptions> 
   const maxIpus = machineSize(given, all.maxIpus);
   const { checkMachine } = await import("../compiler/partition/limits.js");
   const graphFor = async (sizes: Dims, own: CompileOptions): Promise<Graph> => {
-    const graph = typeof model === "function" ? await model({ dims: { ...sizes }, options: own }) : model;
+    const graph = typeof model === "function" ? await graphOf(model, sizes, own) : model;
     if (!isGraph(graph))
       throw badInput(`plan: expected a graph, or a function that returns one, but got ${showValue(graph)}`);
-    // Named stages need IPUs that are not chosen yet.
-    checkCombination(graph, given.ipus ? given : { ...given, stages: undefined });
+    // Named stages and transfers need IPUs and IO tiles that may not be chosen yet.
+    const unchosen = {
+      ...(!given.ipus && { stages: undefined }),
+      ioTiles: given.ioTiles ?? Number(Array.isArray(given.overlap)),
+    };
+    checkCombination(graph, { ...given, ...unchosen });
     checkMachine(graph, resolveOptions(graph, given));
     return graph;
   };

@@ -110,7 +110,10 @@ export function* arrangementsOf(
               "shardOptimizerState",
               shards ? [false, true] : [false],
             ))
-              for (const ioTiles of choices("ioTiles", io ? [0, io] : [0]))
+              for (const ioTiles of choices(
+                "ioTiles",
+                Array.isArray(given.overlap) ? [io ?? 1] : io ? [0, io] : [0],
+              ))
                 yield {
                   open,
                   options: {

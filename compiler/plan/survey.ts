@@ -24,6 +24,7 @@ import { type Analysis, analyse, measureVariant, type Variant } from "./variant.
 /** How many variants are measured. A graph of more than `LARGE_NODES` gets fewer, once one of them fits. */
 const MOST_VARIANTS = { small: 16, large: 5 } as const;
 const LARGE_NODES = 8000;
+const MOST_IDLE = 0.25;
 /** 1, 2, 3, 4, 6, 8, 12 and so on. */
 const USUAL_SIZES = [1, ...range(16, 1).flatMap((power) => [2 ** power, 3 * 2 ** (power - 1)])];
 
@@ -44,6 +45,11 @@ function isCancellation(error: unknown): boolean {
   return error instanceof TilewrightError && error.code === "cancelled";
 }
 
+/** Whether it keeps a whole machine at work, so that tensor parallelism has little to gain. */
+function keepsBusy({ options, overheads }: Candidate, maxIpus: number): boolean {
+  return ipusUsedBy(options) === maxIpus && overheads.waiting + overheads.streaming < MOST_IDLE;
+}
+
 /** The candidate to go by: the best that fits or, if none does, the one that comes nearest. */
 export function leaderOf(
   candidates: readonly Candidate[],
@@ -62,6 +68,8 @@ export class Survey {
   private readonly variants = new Map<string, Variant | undefined>();
   private readonly analyses = new Map<string, Analysis>();
   private readonly forecasts = new Map<Variant, Map<number, Candidate[]>>();
+  /** The sizes that have been seen to change the model. */
+  private readonly effective = new Set<string>();
   private at!: Variant;
   /** Set for a training step whose samples must stay as they are. */
   samplesPerUpdate?: number;
@@ -144,12 +152,7 @@ export class Survey {
           },
         }),
       );
-    // A machine that is already full of replicas, with their weights on the tiles, has little to gain from it.
-    const content =
-      goal === "throughput" &&
-      overflow <= 1 &&
-      !leader?.options.offChip?.weights &&
-      ipusUsedBy(leader?.options ?? {}) === maxIpus;
+    const content = goal === "throughput" && overflow <= 1 && leader && keepsBusy(leader, maxIpus);
     const most = given.tensorParallel ?? given.ipus ?? maxIpus / (given.replicationFactor ?? 1);
     const cutting: Move = {
       patience: Number(!content),
@@ -164,7 +167,8 @@ export class Survey {
         : overflow > 1 || goal === "latency"
           ? resizing(1 / 2, 2)
           : resizing(2, 1 / 2);
-    return [...narrowing, ...coarse, cutting, ...(goal === "latency" ? [] : resizing(3 / 2, 3 / 4))];
+    const cuts = content && this.nodes > LARGE_NODES ? [] : [cutting];
+    return [...narrowing, ...coarse, ...cuts, ...(goal === "latency" ? [] : resizing(3 / 2, 3 / 4))];
   }
 
   /** To the allowed size that is nearest to `factor` times the old one. A micro batch must divide a weight update. */
@@ -193,17 +197,19 @@ export class Survey {
       fullest(leader) <= roomBytes &&
       this.request.goal === "throughput";
     if (this.variants.size >= MOST_VARIANTS[settled ? "large" : "small"]) return undefined;
+    // A size or a cut that the model refuses is no choice.
     const variant = await this.measure(point).catch((error) => {
-      // A size or a cut that the model refuses is no choice, whatever the user's own code threw.
-      if (isCancellation(error)) throw error;
+      if (!(error instanceof TilewrightError) || isCancellation(error)) throw error;
       this.variants.set(key, undefined);
       return undefined;
     });
-    const changed = Object.keys(point.dims).find((name) => point.dims[name] !== this.at.dims[name]);
-    if (variant && changed && hashOf(variant.graph.body.types) === hashOf(this.at.graph.body.types))
+    const name = Object.keys(point.dims).find((each) => point.dims[each] !== this.at.dims[each]);
+    if (!variant || name === undefined || this.effective.has(name)) return variant;
+    if (hashOf(variant.graph.body.types) === hashOf(this.at.graph.body.types))
       throw badInput(
-        `the model is the same for every size "${changed}", so there is nothing to vary; check the name`,
+        `the model is the same for every size "${name}", so there is nothing to vary; check the name`,
       );
+    this.effective.add(name);
     return variant;
   }
 

@@ -10,7 +10,7 @@ import type { Path } from "../files.js";
 import { checkSize } from "./convert.js";
 import { feedbackPairs, withFeedback } from "./feedback.js";
 import { openOnnx } from "./file.js";
-import { bindInputs } from "./inputs.js";
+import { bindInputs, declaredInputs } from "./inputs.js";
 
 export interface OnnxOptions {
   /** Values for the model's symbolic sizes. */
@@ -64,4 +64,16 @@ export async function importOnnx(
     if (error instanceof TilewrightError) file.checkSupported();
     throw error;
   }
+}
+
+/** The value that each symbolic size of a model has in a graph that was imported from it. */
+export async function symbolicSizesOf(model: Path, { inputs }: Graph): Promise<Record<string, number>> {
+  const declared = declaredInputs((await openOnnx(model)).graph, () => false).filter(
+    ({ name }) => name in inputs,
+  );
+  return Object.fromEntries(
+    declared.flatMap(({ name, sizes = [] }) =>
+      sizes.flatMap((size, axis) => (typeof size === "string" ? [[size, inputs[name].shape[axis]]] : [])),
+    ),
+  );
 }

@@ -115,12 +115,23 @@ async function replanned(path: string, flags: PlanFlags): Promise<[PlanModel, Co
   ];
 }
 
+/** The sizes that inputs bind in an ONNX model become dims, which can be varied and written down. */
+async function withBoundSizes(path: string, flags: PlanFlags): Promise<Pick<ModelFlags, "dim" | "input">> {
+  if (!/\.onnx$/i.test(path) || !flags.input?.length) return flags;
+  const { graph } = await loadUncompiled(path, flags);
+  const { symbolicSizesOf } = await import("../../../formats/onnx/import.js");
+  const dim = { ...(await symbolicSizesOf(path, graph)), ...flags.dim };
+  const needsValues = !flags.vary?.some(isSize) || Object.keys(graph.frozenInputs ?? {}).length > 0;
+  return { dim, input: needsValues ? flags.input : [] };
+}
+
 async function run(path: string, flags: PlanFlags): Promise<void> {
-  const { goal, vary = [], maxIpus, trials, out, dim: dims } = flags;
+  const { goal, vary = [], maxIpus, trials, out } = flags;
   if (flags.dump) throw badInput("plan compiles many times, so it has no dump; give --dump to estimate");
   keepSafe([flags.weights ?? [], flags.input ?? []].flat(), [out]);
+  const { dim: dims, input } = await withBoundSizes(path, flags);
   const load: PlanModel = async ({ dims: dim, options: { half } }) =>
-    (await loadUncompiled(path, { ...flags, dim }, { half })).graph;
+    (await loadUncompiled(path, { ...flags, dim, input }, { half })).graph;
   const [model, options] = isCompiled(path) ? await replanned(path, flags) : [load, await optionsOf(flags)];
   const found = await plan(model, { ...options, goal, dims, vary, maxIpus, trials, onProgress });
   if (flags.json) printJson(found);
