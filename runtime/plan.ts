@@ -1,8 +1,16 @@
 import type { MachinePlan } from "../compiler/plan/plan.js";
-import { CHOSEN_OPTIONS, type Dims, type Goal, isSize, TYPE_OPTIONS } from "../compiler/plan/request.js";
+import {
+  CHOSEN_OPTIONS,
+  type Dims,
+  type Goal,
+  isSize,
+  type Request,
+  TYPE_OPTIONS,
+} from "../compiler/plan/request.js";
 import {
   aListOf,
   aMapOf,
+  aPath,
   aWholeNumber,
   type Fields,
   oneOf,
@@ -15,8 +23,9 @@ import type { TaskOptions } from "../ir/base/progress.js";
 import type { Graph } from "../ir/graph/graph.js";
 import { type CompileOptions, resolveOptions } from "../ir/program/options.js";
 import { targetNamed } from "../ir/program/target.js";
-import { isGraph } from "./compile.js";
+import { compile, isGraph } from "./compile.js";
 import { COMPILE_FIELDS, checkCombination, checkOptions, type Given, TASK_FIELDS } from "./options.js";
+import { estimate } from "./report.js";
 
 /** A graph, or a function that makes one for some sizes. `options` are those given, with the types being tried. */
 export type PlanModel = Graph | ((model: { dims: Dims; options: CompileOptions }) => Graph | Promise<Graph>);
@@ -35,6 +44,8 @@ interface SearchOptions {
   readonly maxIpus?: number;
   /** How many of the leading candidates to compile. By default five, or fewer of a large model. */
   readonly trials?: number;
+  /** A folder in which compiled programs are kept, so that the best need not be compiled again. */
+  readonly cacheDir?: string;
 }
 
 /** A compile option that is given stays as it is, but `gradientAccumulation`, which follows the replicas and the micro batch. */
@@ -46,6 +57,7 @@ const SEARCH_FIELDS: Fields<SearchOptions> = {
   vary: aListOf(satisfying("a name", (value) => typeof value === "string" && value !== "")),
   maxIpus: aWholeNumber(1, 65_536),
   trials: aWholeNumber(1),
+  cacheDir: aPath,
 };
 
 function machineSize(given: CompileOptions, maxIpus: number | undefined): number {
@@ -123,9 +135,11 @@ export async function plan(model: PlanModel, options: Given<MachinePlanOptions> 
     checkMachine(graph, resolveOptions(graph, given));
     return graph;
   };
+  const confirm: Request["confirm"] = async (graph, own, task) =>
+    estimate(await compile(graph, { ...own, ...task, cacheDir: all.cacheDir, remedies: false }));
   const { planMachine } = await import("../compiler/plan/plan.js");
   return planMachine(
-    { graphFor, goal, given, dims, vary, maxIpus, trials },
+    { graphFor, confirm, goal, given, dims, vary, maxIpus, trials },
     pick<TaskOptions>(all, TASK_FIELDS),
   );
 }

@@ -1,5 +1,5 @@
 // Forecasts the arrangements of a variant: the stages of each, its speed, and how full its tiles get.
-import { ceilDiv, sum } from "../../ir/base/shape.js";
+import { ceilDiv, range, sum } from "../../ir/base/shape.js";
 import {
   type CompileOptions,
   ipusOfOneRank,
@@ -12,7 +12,7 @@ import { bestStages, cutsIn } from "../partition/split/cuts.js";
 import { Forecaster, type IpuForecast, type Stage } from "../partition/split/forecast.js";
 import { type Arrangement, arrangementsOf, MOST_TRIPS } from "./arrangements.js";
 import type { Overheads } from "./explain.js";
-import { type Request, type Scored, speedOf } from "./request.js";
+import { type Request, type Scored, speedOf, TOLERANCE } from "./request.js";
 import type { Variant } from "./variant.js";
 
 /** A run or a step gets enough micro batches that what it pays once takes at most this share of it. */
@@ -65,12 +65,26 @@ function samplesPerTrip(
   return (microBatch * replicationFactor) / inputGroups.size;
 }
 
-function forecast(variant: Variant, arrangement: Arrangement, roomBytes: number): Candidate | undefined {
+/** No cut gives a tile less to hold than the largest segment does by itself. */
+function leastBytes(forecaster: Forecaster, roomBytes: number): number {
+  const alone = (from: number): number =>
+    forecaster.ipus([{ from, to: from + 1, ipu: 0 }], () => roomBytes)[0].bytes;
+  return Math.max(...range(forecaster.workload.count).map(alone));
+}
+
+/** Undefined if it cannot be had, or would plainly need more than `mostBytes` of a tile. */
+function forecast(
+  variant: Variant,
+  arrangement: Arrangement,
+  roomBytes: number,
+  mostBytes: number,
+): Candidate | undefined {
   const { graph, workload, boundToReplicas } = variant;
   const options = resolveOptions(graph, { ...variant.options, ...arrangement.options });
   const replicas = options.replicationFactor * options.tensorParallel;
   const rank = { ...options, tensorParallel: 1, ipus: ipusOfOneRank(options), replicationFactor: replicas };
   const forecaster = new Forecaster(workload, rank, true);
+  if (leastBytes(forecaster, roomBytes) > mostBytes) return undefined;
   const stages = stagesFor(variant, forecaster, roomBytes);
   if (!stages) return undefined;
   const ipus = forecaster.ipus(stages, () => roomBytes);
@@ -134,12 +148,18 @@ export function candidatesOf(
     .map((arrangement) => ({ arrangement, bound: speedOf(ideal(variant, arrangement), request.goal) }))
     .sort((a, b) => b.bound - a.bound);
   const candidates: Candidate[] = [];
-  let fastest = 0;
+  let [fastest, leanest] = [0, Infinity];
   for (const { arrangement, bound } of bounded) {
     if (bound < HOPELESS * fastest) break;
-    const candidate = forecast(variant, arrangement, roomBytes);
+    const candidate = forecast(
+      variant,
+      arrangement,
+      roomBytes,
+      Math.max(roomBytes, (1 - TOLERANCE) * leanest),
+    );
     if (!candidate) continue;
     candidates.push(candidate);
+    leanest = Math.min(leanest, fullest(candidate));
     if (fullest(candidate) <= roomBytes) fastest = Math.max(fastest, speedOf(candidate, request.goal));
   }
   return candidates;

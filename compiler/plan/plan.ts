@@ -6,9 +6,7 @@ import type { TaskOptions } from "../../ir/base/progress.js";
 import { showBytes, showCount } from "../../ir/base/table.js";
 import type { CompileOptions } from "../../ir/program/options.js";
 import { targetNamed } from "../../ir/program/target.js";
-import { compileGraph } from "../compile.js";
 import { describeEmptyIpus } from "../cost/empty-ipus.js";
-import { estimate } from "../cost/estimate.js";
 import type { Report } from "../cost/report.js";
 import { Memo } from "../mapped/memo.js";
 import { type Candidate, candidatesOf, fullest } from "./candidates.js";
@@ -86,7 +84,7 @@ class Planner {
   constructor(
     private readonly request: Request,
     private readonly survey: Survey,
-    private readonly task: TaskOptions & { readonly memo: Memo },
+    private readonly task: TaskOptions,
   ) {
     this.tileBytes = targetNamed(request.given.target ?? "gc200").tileBytes;
     this.roomBytes = this.tileBytes;
@@ -163,7 +161,7 @@ class Planner {
     const onProgress = (): void => this.task.onProgress?.(progress);
     let report: Report;
     try {
-      report = estimate(await compileGraph(graph, options, { ...this.task, onProgress }));
+      report = await this.request.confirm(graph, options, { ...this.task, onProgress });
     } catch (error) {
       if (!(error instanceof TilewrightError) || error.code === "cancelled") throw error;
       this.refusal ??= error;
@@ -279,6 +277,5 @@ function choiceOf({ options, candidate, samplesPerSecond, seconds, report }: Tri
 }
 
 export async function planMachine(request: Request, task: TaskOptions): Promise<MachinePlan> {
-  const context = { ...task, memo: new Memo() };
-  return new Planner(request, await Survey.open(request, context), context).run();
+  return new Planner(request, await Survey.open(request, { ...task, memo: new Memo() }), task).run();
 }

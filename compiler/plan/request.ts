@@ -1,6 +1,8 @@
 // What a plan is asked for, and what it may choose.
+import type { TaskOptions } from "../../ir/base/progress.js";
 import type { Graph } from "../../ir/graph/graph.js";
 import type { CompileOptions } from "../../ir/program/options.js";
+import type { Report } from "../cost/report.js";
 
 export type Goal = "throughput" | "latency";
 export type Dims = Readonly<Record<string, number>>;
@@ -31,6 +33,8 @@ export const CHOSEN_OPTIONS = [
 
 export interface Request {
   graphFor(dims: Dims, options: CompileOptions): Promise<Graph>;
+  /** Compiles and estimates just as the user will. */
+  confirm(graph: Graph, options: CompileOptions, task: TaskOptions): Promise<Report>;
   readonly goal: Goal;
   readonly given: CompileOptions;
   readonly dims: Dims;

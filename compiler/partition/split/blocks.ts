@@ -2,9 +2,10 @@
 // What it reads from other blocks becomes an input, and what they read of it an output.
 import type { TensorType } from "../../../ir/base/shape.js";
 import { BodyBuilder } from "../../../ir/graph/builder.js";
-import { type Body, bodiesOf, type Graph, type Node, type ValueId } from "../../../ir/graph/graph.js";
+import { type Body, bodiesOf, type Graph, isOp, type Node, type ValueId } from "../../../ir/graph/graph.js";
 import { isView } from "../../../ir/graph/rewrite.js";
 import { hashOf } from "../../mapped/memo.js";
+import { Writer } from "../../passes/writer.js";
 import { withoutStages } from "../placement.js";
 import type { Places } from "./places.js";
 
@@ -81,9 +82,19 @@ function blockOf(members: readonly Node[], { body, roles }: Places, whole: Graph
       else copy(producer, reader);
     }
   };
+  const isForeign = (id: ValueId): boolean => {
+    const producer = roles.producers[id];
+    return isView(producer.op)
+      ? isForeign(producer.inputs[0])
+      : !own.has(producer) && !roles.free.has(producer);
+  };
   const escapes = (id: ValueId): boolean =>
     roles.consumers[id].some((user) => (isView(user.op) ? user.outputs.some(escapes) : !own.has(user)));
   for (const node of members) {
+    // A tied table's gradient is scattered into the head's term of it, which the whole graph sums apart.
+    const [table] = node.inputs;
+    if (isOp(node, "scatter") && node.origin.pass === "backward" && !renamed.has(table) && isForeign(table))
+      renamed.set(table, new Writer(into, node).full(body.types[table], 0));
     fetchOperands(node);
     if (node.op.kind === "input") receive(node.outputs[0], node);
     else if (node.op.kind === "output") send(node.inputs[0], node);

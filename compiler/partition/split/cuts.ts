@@ -54,15 +54,17 @@ function cutUpTo(
   });
   for (const ipu of range(ipus - 1, 1)) {
     const earlier = reached;
+    const unavoidable = Math.min(...earlier.map((prefix) => prefix?.overflow ?? Infinity));
     reached = ends.map((to, end) => {
       let found: Prefix | undefined;
       for (let start = ipu < ipus - 1 || to === tail ? end - 1 : -1; start >= ipu - 1; start--) {
         const [before, from] = [earlier[start], ends[start]];
         if (!before || !isBetter(before.overflow, before.cycles, found)) continue;
         const load = workload.load(from, to);
-        // A longer stage only has more to do.
-        if (found?.overflow === 0 && load.cycles > found.cycles) break;
+        // A longer stage only has more to do, and more to hold.
+        if (found?.overflow === unavoidable && load.cycles > found.cycles) break;
         const own = scoreOf(forecaster.ipu(load, [{ from, to, later: laterThan(ipu) }], room(ipu)), ipu);
+        if (found && own[0] > found.overflow) break;
         const [overflow, cycles] = [Math.max(own[0], before.overflow), Math.max(own[1], before.cycles)];
         if (isBetter(overflow, cycles, found)) found = { overflow, cycles, stage: { from, to, ipu }, before };
       }

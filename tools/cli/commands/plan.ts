@@ -126,14 +126,14 @@ async function withBoundSizes(path: string, flags: PlanFlags): Promise<Pick<Mode
 }
 
 async function run(path: string, flags: PlanFlags): Promise<void> {
-  const { goal, vary = [], maxIpus, trials, out } = flags;
+  const { goal, vary = [], maxIpus, trials, cacheDir, out } = flags;
   if (flags.dump) throw badInput("plan compiles many times, so it has no dump; give --dump to estimate");
   keepSafe([flags.weights ?? [], flags.input ?? []].flat(), [out]);
   const { dim: dims, input } = await withBoundSizes(path, flags);
   const load: PlanModel = async ({ dims: dim, options: { half } }) =>
     (await loadUncompiled(path, { ...flags, dim, input }, { half })).graph;
   const [model, options] = isCompiled(path) ? await replanned(path, flags) : [load, await optionsOf(flags)];
-  const found = await plan(model, { ...options, goal, dims, vary, maxIpus, trials, onProgress });
+  const found = await plan(model, { ...options, goal, dims, vary, maxIpus, trials, cacheDir, onProgress });
   if (flags.json) printJson(found);
   else printResult(showPlan(found, vary));
   if (!out) return;
