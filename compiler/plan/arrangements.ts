@@ -8,7 +8,8 @@ import { pitchOf } from "../cost/link-cost.js";
 import type { CHOSEN_OPTIONS, Request } from "./request.js";
 import type { Variant } from "./variant.js";
 
-const STAGE_COUNTS = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64];
+/** Graphcore documents replicas of at most 16 IPUs. */
+const STAGE_COUNTS = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16];
 /** The most micro batches that a plan puts in a run or a step of its own accord. */
 export const MOST_TRIPS = 1024;
 
@@ -51,7 +52,8 @@ function replicaCounts(variant: Variant, request: Request, stages: number, micro
   const fixed = replicationFactor ?? (single ? 1 : undefined);
   if (fixed) return fixed * stages <= room && shares(fixed) ? [fixed] : [];
   const all = range(Math.max(Math.floor(room / pitchOf(stages)), Number(stages <= room)), 1).filter(shares);
-  return all.filter((count, at) => at === all.length - 1 || Number.isInteger(Math.log2(count))).reverse();
+  // A device has a power of two of IPUs.
+  return all.filter((count) => count === pitchOf(count)).reverse();
 }
 
 /** `samplesPerUpdate` is set for a training step whose samples must stay as they are. */
