@@ -165,7 +165,11 @@ class Extraction {
       );
     this.tied.delete(state);
     this.fetch([id], node);
-    const [writer, [weight]] = [new Writer(this.into, node), state.outputs];
+    const writer = new Writer(this.into, {
+      ...node,
+      origin: { op: "update", path: "", source: "", pass: "update" },
+    });
+    const [weight] = state.outputs;
     const total = writer.add(
       { kind: "accumulate", reduction: "sum", dtype: types[weight].dtype },
       this.renamed.get(id) as ValueId,

@@ -23,6 +23,18 @@ export interface Crossing {
   readonly suitsPipeline: boolean;
 }
 
+/**
+ * For a gradient's product: the place of its forward product, if its origin names only one. Left to follow its
+ * operands, it could land before a cut, which the larger operand would then cross.
+ */
+function productPlaces(forward: readonly Node[]): (node: Node) => number | undefined {
+  const keyOf = ({ origin }: Node): string => `${origin.op} ${origin.source} ${origin.path}`;
+  const places = new Map<string, number | undefined>();
+  for (const [place, node] of forward.entries())
+    if (isProduct(node)) places.set(keyOf(node), places.has(keyOf(node)) ? undefined : place);
+  return (node) => (node.origin.pass === "backward" && isProduct(node) ? places.get(keyOf(node)) : undefined);
+}
+
 export class Places {
   readonly unrolled: Unrolled;
   readonly body: Body;
@@ -56,7 +68,8 @@ export class Places {
     );
     const numbers = new Map(this.forward.map((node, place) => [node, place]));
     [this.body, this.roles, this.count] = [body, roles, Math.max(1, numbers.size)];
-    this.places = stagesOf(body, roles, (node) => numbers.get(node));
+    const forwardPlaceOf = productPlaces(this.forward);
+    this.places = stagesOf(body, roles, (node) => numbers.get(node) ?? forwardPlaceOf(node));
     this.crossings = this.findCrossings();
     const seen = new Set<string>();
     for (const [place, names] of this.forward.map(namesOf).entries()) {
