@@ -5,6 +5,7 @@ import { type CompileOptions, type OffChip, resolveOptions } from "../../ir/prog
 import { targetNamed } from "../../ir/program/target.js";
 import { ioTilesFor } from "../cost/io-room.js";
 import { pitchOf } from "../cost/link-cost.js";
+import { offChipCycles } from "../cost/step-cost.js";
 import type { CHOSEN_OPTIONS, Request } from "./request.js";
 import type { Variant } from "./variant.js";
 
@@ -12,6 +13,9 @@ import type { Variant } from "./variant.js";
 const STAGE_COUNTS = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16];
 /** The most micro batches that a plan puts in a run or a step of its own accord. */
 export const MOST_TRIPS = 1024;
+
+/** IO tiles take more from the other tiles than transfers of a smaller share of the time would. */
+const LEAST_HOST_SHARE = 0.02;
 
 const OFF_CHIP: Record<"inference" | "training", readonly OffChip[]> = {
   inference: [{}, { weights: true }],
@@ -103,7 +107,11 @@ export function* arrangementsOf(
       const fills = stages > 1 && !sequential && trips >= (training ? 2 * stages - 1 : stages);
       const shards = hasState && replicationFactor > 1;
       for (const execution of choices("execution", fills ? ["pipelined", "sharded"] : ["sharded"])) {
-        const overlaps = whole.hostBytes > 0 && gradientAccumulation * deviceIterations > 1;
+        const transfers = offChipCycles(target, "host", whole.hostBytes, 2, target.ipusPerHostLink);
+        const overlaps =
+          whole.hostBytes > 0 &&
+          transfers > (LEAST_HOST_SHARE * whole.cycles) / stages &&
+          gradientAccumulation * deviceIterations > 1;
         const io =
           overlaps && !sequential ? ioTilesFor(whole.hostBytes, defaults.tiles, target.tileBytes) : undefined;
         for (const offChip of choices("offChip", execution === "phased" ? [defaults.offChip] : offChips))

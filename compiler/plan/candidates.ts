@@ -1,5 +1,5 @@
 // Forecasts the arrangements of a variant: the stages of each, its speed, and how full its tiles get.
-import { ceilDiv, range, sum } from "../../ir/base/shape.js";
+import { ceilDiv, sum } from "../../ir/base/shape.js";
 import {
   type CompileOptions,
   ipusOfOneRank,
@@ -12,13 +12,13 @@ import { bestStages, cutsIn } from "../partition/split/cuts.js";
 import { Forecaster, type IpuForecast, type Stage } from "../partition/split/forecast.js";
 import { type Arrangement, arrangementsOf, MOST_TRIPS } from "./arrangements.js";
 import type { Overheads } from "./explain.js";
-import { type Request, type Scored, speedOf, TOLERANCE } from "./request.js";
+import { type Goal, type Request, type Scored, speedOf, TOLERANCE } from "./request.js";
 import type { Variant } from "./variant.js";
 
 /** A run or a step gets enough micro batches that what it pays once takes at most this share of it. */
 const MOST_FIXED_SHARE = 0.015;
 /** An arrangement is not cut if it could reach at best this share of the fastest so far. */
-const HOPELESS = 0.3;
+const HOPELESS = 0.45;
 /** Each feature must gain this share to be worth turning on. */
 const FEATURE_TOLL = 0.003;
 
@@ -65,26 +65,35 @@ function samplesPerTrip(
   return (microBatch * replicationFactor) / inputGroups.size;
 }
 
-/** No cut gives a tile less to hold than the largest segment does by itself. */
-function leastBytes(forecaster: Forecaster, roomBytes: number): number {
-  const alone = (from: number): number =>
-    forecaster.ipus([{ from, to: from + 1, ipu: 0 }], () => roomBytes)[0].bytes;
-  return Math.max(...range(forecaster.workload.count).map(alone));
+/** An arrangement before it is cut. */
+interface Prospect {
+  readonly arrangement: Arrangement;
+  readonly options: ResolvedOptions;
+  readonly forecaster: Forecaster;
+  /** No cut is faster, or needs less of a tile. */
+  readonly speed: number;
+  readonly bytes: number;
 }
 
-/** Undefined if it cannot be had, or would plainly need more than `mostBytes` of a tile. */
-function forecast(
-  variant: Variant,
-  arrangement: Arrangement,
-  roomBytes: number,
-  mostBytes: number,
-): Candidate | undefined {
-  const { graph, workload, boundToReplicas } = variant;
-  const options = resolveOptions(graph, { ...variant.options, ...arrangement.options });
+function prospectOf(variant: Variant, arrangement: Arrangement, goal: Goal): Prospect {
+  const options = resolveOptions(variant.graph, { ...variant.options, ...arrangement.options });
   const replicas = options.replicationFactor * options.tensorParallel;
   const rank = { ...options, tensorParallel: 1, ipus: ipusOfOneRank(options), replicationFactor: replicas };
-  const forecaster = new Forecaster(workload, rank, true);
-  if (leastBytes(forecaster, roomBytes) > mostBytes) return undefined;
+  const forecaster = new Forecaster(variant.workload, rank, true);
+  const { cycles, bytes } = forecaster.bounds(rank.ipus);
+  const trip = cycles / targetNamed(options.target).clockHz;
+  const trips = arrangement.open ? 1 : options.gradientAccumulation * options.deviceIterations;
+  const ideal = { options, seconds: trips * trip, samplesPerSecond: samplesPerTrip(variant, options) / trip };
+  return { arrangement, options, forecaster, speed: speedOf(ideal, goal), bytes };
+}
+
+function forecast(
+  variant: Variant,
+  { arrangement, options, forecaster }: Prospect,
+  roomBytes: number,
+): Candidate | undefined {
+  const { graph, boundToReplicas } = variant;
+  const rank = forecaster.options;
   const stages = stagesFor(variant, forecaster, roomBytes);
   if (!stages) return undefined;
   const ipus = forecaster.ipus(stages, () => roomBytes);
@@ -127,16 +136,6 @@ function forecast(
   };
 }
 
-/** Its speed if its stages were equal, and it paid for nothing but the model's own work. */
-function ideal(variant: Variant, { options: own, open }: Arrangement): Scored {
-  const options = resolveOptions(variant.graph, { ...variant.options, ...own });
-  const { cycles } = variant.workload.load(0, variant.workload.count);
-  const lanes = options.execution === "pipelined" ? ipusOfOneRank(options) : 1;
-  const trip = cycles / lanes / targetNamed(options.target).clockHz;
-  const trips = open ? 1 : options.gradientAccumulation * options.deviceIterations;
-  return { options, seconds: trips * trip, samplesPerSecond: samplesPerTrip(variant, options) / trip };
-}
-
 /** Each is cut for tiles that can give `roomBytes`, whether or not it then fits them. */
 export function candidatesOf(
   variant: Variant,
@@ -144,23 +143,24 @@ export function candidatesOf(
   samplesPerUpdate: number | undefined,
   roomBytes: number,
 ): Candidate[] {
-  const bounded = [...arrangementsOf(variant, request, samplesPerUpdate)]
-    .map((arrangement) => ({ arrangement, bound: speedOf(ideal(variant, arrangement), request.goal) }))
-    .sort((a, b) => b.bound - a.bound);
+  const prospects = [...arrangementsOf(variant, request, samplesPerUpdate)]
+    .map((arrangement) => prospectOf(variant, arrangement, request.goal))
+    .sort((a, b) => b.speed - a.speed);
   const candidates: Candidate[] = [];
-  let [fastest, leanest] = [0, Infinity];
-  for (const { arrangement, bound } of bounded) {
-    if (bound < HOPELESS * fastest) break;
-    const candidate = forecast(
-      variant,
-      arrangement,
-      roomBytes,
-      Math.max(roomBytes, (1 - TOLERANCE) * leanest),
-    );
+  /** Of those that fit, by their IPUs and replicas. */
+  const fastest = new Map<string, number>();
+  let leanest = Infinity;
+  for (const prospect of prospects) {
+    const outline = `${prospect.options.ipus} ${prospect.options.replicationFactor}`;
+    if (prospect.speed < HOPELESS * Math.max(0, ...fastest.values())) break;
+    if (prospect.speed < (fastest.get(outline) ?? 0)) continue;
+    if (prospect.bytes > Math.max(roomBytes, (1 - TOLERANCE) * leanest)) continue;
+    const candidate = forecast(variant, prospect, roomBytes);
     if (!candidate) continue;
     candidates.push(candidate);
     leanest = Math.min(leanest, fullest(candidate));
-    if (fullest(candidate) <= roomBytes) fastest = Math.max(fastest, speedOf(candidate, request.goal));
+    if (fullest(candidate) <= roomBytes)
+      fastest.set(outline, Math.max(fastest.get(outline) ?? 0, speedOf(candidate, request.goal)));
   }
   return candidates;
 }

@@ -1,4 +1,5 @@
 // Predicts the cycles and bytes of each IPU from the loads of its stages, without mapping the whole graph.
+import { range, sum } from "../../../ir/base/shape.js";
 import type { ResolvedOptions } from "../../../ir/program/options.js";
 import { type Target, targetNamed } from "../../../ir/program/target.js";
 import { linkCycles } from "../../cost/link-cost.js";
@@ -84,7 +85,8 @@ export class Forecaster {
         live = Math.max(live, own.mostSavedBytes, own.savedBytes / stretches);
       }
       const kept = repeats ? entering + this.narrowed(own.checkpointBytes) : own.savedBytes;
-      stashed += kept * (this.pipelined ? 2 * later + 1 : 1);
+      if (this.pipelined && later > 0) stashed += kept * (2 * later + 1);
+      else if (!offChip.activations) live = repeats ? live + kept : Math.max(live, kept);
       if (offChip.activations) {
         streaming += this.streaming(2 * kept, 2 * own.blocks);
         live = Math.max(live, own.mostSavedBytes);
@@ -103,13 +105,12 @@ export class Forecaster {
       weightBytes * (offChip.weights ? streamedShare : 1) +
       (offChip.optimizerState ? 0 : optimizerBytes) +
       (offChip.activations ? 0 : stashed) +
-      live +
-      load.workingBytes;
+      Math.max(live + load.workingBytes, load.peakBytes);
     const least = LEAST_TEMPORARY_SHARE * this.target.tileBytes;
     const bytes = UNEVEN * crowding * tensorBytes + codeBytes + load.commonBytes + least;
     const wanted = Math.max(1, load.temporaryBytes - least);
     const cramped = Math.min(1, Math.max(0, bytes + wanted - roomBytes) / Math.max(wanted, 4 * least));
-    const slowdown = 1 + CRAMPED_SLOWDOWN * cramped + (FULL_SLOWDOWN * bytes) / this.target.tileBytes;
+    const slowdown = 1 + CRAMPED_SLOWDOWN * cramped ** 2 + (FULL_SLOWDOWN * bytes) / this.target.tileBytes;
     const cycles = (load.cycles + recomputation) * crowding * slowdown + links + streaming;
     const transfers = load.hostBytes && offChipCycles(this.target, "host", load.hostBytes, 2, this.sharers);
     const host = ioTiles ? Math.max(0, transfers - cycles) : transfers;
@@ -128,6 +129,27 @@ export class Forecaster {
     for (const [at, { from, to, ipu }] of stages.entries())
       turns[ipu] = [...(turns[ipu] ?? []), { from, to, later: stages.length - 1 - at }];
     return Array.from(turns, (own = [], ipu) => this.ipu(this.workload.loadOfAll(own), own, room(ipu)));
+  }
+
+  /** What no cut into `ipus` stages can beat: the cycles for each micro batch, and the bytes of the fullest tile. */
+  bounds(ipus: number): { cycles: number; bytes: number } {
+    const { workload, pipelined, recomputes } = this;
+    const { offChip, shardOptimizerState, replicationFactor } = this.options;
+    const alone = (from: number, to: number): IpuForecast =>
+      this.ipu(workload.load(from, to), [{ from, to, later: 0 }], Infinity);
+    const { cycles, overheads, load } = alone(0, workload.count);
+    const again = pipelined && recomputes ? (load.forwardCycles * (ipus - 1)) / (2 * ipus) : 0;
+    const held =
+      (offChip.weights ? 0 : load.weightBytes + load.gradientBytes) +
+      (offChip.optimizerState ? 0 : load.optimizerBytes / (shardOptimizerState ? replicationFactor : 1));
+    // Each stage keeps what it saves for as many micro batches as are in flight there.
+    const room = sum(range(ipus + 1).map((later) => (pipelined ? 1 / (2 * later + 1) : 1)));
+    const saved = recomputes || offChip.activations ? 0 : load.savedBytes / room;
+    const largest = Math.max(...range(workload.count).map((from) => alone(from, from + 1).bytes));
+    return {
+      cycles: Math.max(overheads.host, (cycles + again) / (pipelined ? ipus : 1)),
+      bytes: Math.max(largest, held / ipus, saved),
+    };
   }
 
   /** The cycles of moving this much of each tile to or from streaming memory. */

@@ -38,8 +38,8 @@ export interface BlockCost {
   readonly storedShare: number;
   /** What waits for the backward pass. */
   readonly savedBytes: number;
-  /** The most that its other tensors keep live. */
-  readonly workingBytes: number;
+  /** The most that its tensors keep live, those included. */
+  readonly peakBytes: number;
   /** What its products would like for their temporaries. */
   readonly temporaryBytes: number;
   /** Exchange code, launches and vertex state, which are its own; and codelets and stacks, which others need too. */
@@ -133,7 +133,7 @@ export async function measure(
     updateCycles: whole.cycles - looped,
     storedShare: declared && storedBytes / declared,
     savedBytes,
-    workingBytes: Math.max(0, liveBytes - savedBytes),
+    peakBytes: liveBytes,
     temporaryBytes: Math.max(
       0,
       needs.bytes - needs.overheadBytes - storedBytes - sums / options.tiles - liveBytes,

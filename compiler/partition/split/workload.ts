@@ -8,8 +8,8 @@ import { type Block, blocksOf, indexByPlace } from "./blocks.js";
 import { type BlockCost, type BlockMapper, measure } from "./measure.js";
 import type { Crossing, Places } from "./places.js";
 
-/** Of a block's code, the share that each repeat still needs once they call one function. */
-const REPEAT_SHARE = 0.15;
+/** When memory is short, repeats call one function, in leaner code. These are shares of a block's code as it was measured. */
+const CODE_SHARES = { function: 0.75, eachRepeat: 0.07 } as const;
 
 /** What some segments ask of the IPU that they share. Cycles are for one micro batch, and bytes of one tile. */
 export class Load {
@@ -32,7 +32,9 @@ export class Load {
   checkpoints = 0;
   blocks = 0;
   // The rest are the most that any one block needs.
+  peakBytes = 0;
   mostSavedBytes = 0;
+  /** What it keeps live beside the saved values of other blocks. */
   workingBytes = 0;
   temporaryBytes = 0;
   commonBytes = 0;
@@ -53,6 +55,7 @@ export class Load {
     total.checkpoints = this.checkpoints + other.checkpoints;
     total.blocks = this.blocks + other.blocks;
     total.mostSavedBytes = Math.max(this.mostSavedBytes, other.mostSavedBytes);
+    total.peakBytes = Math.max(this.peakBytes, other.peakBytes);
     total.workingBytes = Math.max(this.workingBytes, other.workingBytes);
     total.temporaryBytes = Math.max(this.temporaryBytes, other.temporaryBytes);
     total.commonBytes = Math.max(this.commonBytes, other.commonBytes);
@@ -194,7 +197,7 @@ export class Workload {
       if (!node.origin.pass) load.forwardCycles += cycles;
       load.updateCycles += share * cost.updateCycles;
       load.savedBytes += share * cost.savedBytes;
-      load.codeBytes += share * REPEAT_SHARE * cost.codeBytes;
+      load.codeBytes += share * CODE_SHARES.eachRepeat * cost.codeBytes;
       load.blocks += share;
       if (isOp(node, "mark") && node.op.mark === "checkpoint") {
         load.checkpoints++;
@@ -203,12 +206,15 @@ export class Workload {
     }
     for (const port of block.ports.filter((each) => this.travelsEachTime(each)))
       this.own[this.segmentOf(port)].hostBytes += this.bytesOf(port);
-    const { savedBytes: mostSavedBytes, workingBytes, temporaryBytes, commonBytes } = cost;
-    const codeBytes = (1 - REPEAT_SHARE) * cost.codeBytes;
+    const { savedBytes: mostSavedBytes, peakBytes, temporaryBytes, commonBytes } = cost;
+    // A peak far above what a block saves is that of its update, when no activations are left.
+    const workingBytes = Math.max(0, Math.min(peakBytes - mostSavedBytes, 2 * mostSavedBytes));
+    const codeBytes = CODE_SHARES.function * cost.codeBytes;
     for (const segment of segments)
       this.hold(block.structure, segment, {
         codeBytes,
         commonBytes,
+        peakBytes,
         mostSavedBytes,
         workingBytes,
         temporaryBytes,
