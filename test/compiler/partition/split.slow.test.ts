@@ -1,10 +1,14 @@
 // An automatic split against those that a user could write.
-import { i32, nn, stage, trace } from "tilewright";
+import { array, compile, i32, nn, stage, trace } from "tilewright";
 import { expect, test } from "vitest";
 import { compileGraph } from "../../../compiler/compile.js";
 import { estimate } from "../../../compiler/cost/estimate.js";
 import { Memo } from "../../../compiler/mapped/memo.js";
 import { range } from "../../../ir/base/shape.js";
+import { runAndClose } from "../../hw-backend/support.js";
+import { expectClose } from "../../support/close.js";
+import { Tied } from "../plan/models.js";
+import { checked } from "./support.js";
 
 const BLOCKS = 12;
 const [WIDTH, HIDDEN, TILES] = [768, 3072, 256];
@@ -49,4 +53,11 @@ test("an embedding and 12 equal blocks: it fits, and no split that fits has a fa
     expect(fits).toBe(true);
     expect(automatic.slowest).toBeLessThanOrEqual(slowest);
   }
+});
+
+test("a head that is tied to the embedding goes back to its IPU, where two tables would not fit", async () => {
+  const graph = new Tied().graph();
+  const tokens = array([3, 2047, 0, 3], [4], "i32");
+  const run = async (options) => (await runAndClose(checked(await compile(graph, options)), { tokens })).y;
+  expectClose(await run({ tiles: 3, ipus: 2 }), await run({ tiles: 8 }), 1e-4);
 });

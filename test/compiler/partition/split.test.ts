@@ -4,7 +4,6 @@ import { expect, test } from "vitest";
 import { range } from "../../../ir/base/shape.js";
 import { runAndClose } from "../../hw-backend/support.js";
 import { expectClose } from "../../support/close.js";
-import { Tied } from "../plan/models.js";
 import { checked } from "./support.js";
 
 test("a model that is too large for one IPU is offered the number that it fits on", async () => {
@@ -12,13 +11,6 @@ test("a model that is too large for one IPU is offered the number that it fits o
   const graph = trace({ x: f32(4, 512) }, ({ x }) => ({ y: layers.forward(x) }));
   expect(estimate(await compile(graph, { tiles: 4 })).remedies.join()).toContain("--ipus 4");
   expect(estimate(await compile(graph, { tiles: 4, ipus: 4 })).memory.fits).toBe(true);
-});
-
-test("a head that is tied to the embedding goes back to its IPU, where two tables would not fit", async () => {
-  const graph = new Tied().graph();
-  const tokens = array([3, 2047, 0, 3], [4], "i32");
-  const run = async (options) => (await runAndClose(checked(await compile(graph, options)), { tokens })).y;
-  expectClose(await run({ tiles: 3, ipus: 2 }), await run({ tiles: 8 }), 1e-4);
 });
 
 test("a loop's body may span IPUs, by its stages or by a split", async () => {

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { compileGraph } from "../../../compiler/compile.js";
 import { estimate } from "../../../compiler/cost/estimate.js";
 import { Memo } from "../../../compiler/mapped/memo.js";
-import { tower } from "./models.js";
+import { Tied, tower } from "./models.js";
 
 test("training that overflows an IPU: nothing on a grid of choices is 3% faster", async () => {
   const graph = tower(4, 256, true)({ dims: { batch: 16 } });
@@ -36,4 +36,16 @@ test("training that overflows an IPU: nothing on a grid of choices is 3% faster"
     }
   expect(speeds[0]).toBe(0);
   expect(best.samplesPerSecond).toBeGreaterThan(0.97 * Math.max(...speeds));
+});
+
+test("a tied head goes back to the IPU of its embedding", async () => {
+  const { best } = await plan(new Tied().graph(), {
+    target: "ipu-m2000",
+    trials: 1,
+    tiles: 3,
+    maxIpus: 2,
+    tensorParallel: 1,
+    offChip: {},
+  });
+  expect(best.options.stages).toMatchObject({ words: 0, "layers.20": 1, norm: { stage: 2, ipu: 0 } });
 });

@@ -1,7 +1,7 @@
 // Planning a machine of small IPUs.
 import { compile, estimate, f32, plan, replicaIndex, trace } from "tilewright";
 import { expect, test } from "vitest";
-import { Tied, tower } from "./models.js";
+import { tower } from "./models.js";
 
 const MACHINE = { target: "ipu-m2000", tiles: 4, trials: 1 } as const;
 
@@ -47,17 +47,6 @@ test("a weight update keeps its samples and its types, however they are shared o
     expect(dims.batch * options.gradientAccumulation * options.replicationFactor).toBe(8 * 24);
     expect(options).not.toHaveProperty("half");
   }
-});
-
-test("a tied head goes back to the IPU of its embedding", async () => {
-  const { best } = await plan(new Tied().graph(), {
-    ...MACHINE,
-    tiles: 3,
-    maxIpus: 2,
-    tensorParallel: 1,
-    offChip: {},
-  });
-  expect(best.options.stages).toMatchObject({ words: 0, "layers.20": 1, norm: { stage: 2, ipu: 0 } });
 });
 
 test("a model that asks for its replica keeps its replicas", async () => {
