@@ -22,7 +22,7 @@ import {
 import { type Analysis, analyse, measureVariant, type Variant } from "./variant.js";
 
 /** How many variants are measured. A graph of more than `LARGE_NODES` gets fewer, once one of them fits. */
-const MOST_VARIANTS = { small: 16, large: 5 } as const;
+const MOST_VARIANTS = { small: 16, large: 3 } as const;
 const LARGE_NODES = 8000;
 const MOST_IDLE = 0.25;
 /** 1, 2, 3, 4, 6, 8, 12 and so on. */
