@@ -91,6 +91,15 @@ export function nestPricer(
   const leastCycles = leastElements * Math.min(pointCycles, 4 * copyRate(target, "f32", "f32"));
   const round = (WORKERS * VECTOR_BYTES) / bytesOf(dtype);
   const innerAxes = operands.map((operand) => innerAxisOf(operand, shape, order));
+  const row = innerAxis(order, shape) ?? 0;
+  const spanned = operands.map(({ uses }) => product(uses.flat().map(({ axis }) => shape[axis])));
+  const goesByRows = spanned.some((count) => count > 1 && count < product(shape));
+  const mapping = (extents: Shape, elements: number): number => {
+    const cycles = Math.max(elements, round) * pointCycles;
+    if (!goesByRows || elements === extents[row]) return cycles;
+    // Beside a broadcast, rows are a loop of their own, and odd ones of floats are not aligned for vectors.
+    return LAUNCH_CYCLES / 2 + (bytesOf(dtype) === 4 && extents[row] % 2 ? 2 : 1) * cycles;
+  };
   const reaches = operands.map(({ uses }) => uses.map(() => 1));
   return (extents, blocks, least = Infinity) => {
     const elements = product(extents);
@@ -106,7 +115,7 @@ export function nestPricer(
     const work =
       terms > 1
         ? termSharing(results, terms, lanes, pointCycles, partials > 1).cycles
-        : Math.max(elements, round) * pointCycles;
+        : mapping(extents, elements);
     const busy = Math.max(work, leastCycles);
     const later = partials === 1 ? 0 : phase + 2 * (LAUNCH_CYCLES + Math.max(results, runCycles * partials));
     if (busy + later > least) return Infinity;

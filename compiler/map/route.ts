@@ -53,6 +53,8 @@ export interface Route {
 interface Source {
   readonly view: View;
   readonly storage: readonly Storage[];
+  /** What follows the end of each row is zero. */
+  readonly zeroPadded?: boolean;
 }
 
 function sourceIn({ dtype }: View, layout: Layout): Source {
@@ -72,16 +74,17 @@ export function lengthened(layout: Layout, shape: Shape): Layout | undefined {
 
 /** A row of odd length takes the rest of its last word along, into the destination's padding. */
 function toWholeWords(
-  { view, storage }: Source,
+  { view, storage, zeroPadded }: Source,
   layout: Layout,
   zeroAxes: readonly number[],
 ): [View, Layout] {
   const words = perWord(view.dtype);
   const axis = layout.dims.at(-1)?.axis;
   const [piece] = view.pieces;
-  if (axis === undefined || view.shape[axis] % words === 0 || zeroAxes.includes(axis) || layout.halos?.[axis])
-    return [view, layout];
-  if (view.pieces.length !== 1 || hasHoles(view) || storage[0].blockSize % words !== 0) return [view, layout];
+  if (axis === undefined || view.shape[axis] % words === 0 || layout.halos?.[axis]) return [view, layout];
+  if (zeroAxes.includes(axis) && !zeroPadded) return [view, layout];
+  const isWhole = view.pieces.length === 1 && covered(piece.axes[axis]) === view.shape[axis];
+  if (!isWhole || storage[0].blockSize % words !== 0) return [view, layout];
   const spans = toWordEnd(piece.axes[axis], words);
   const shape = view.shape.with(axis, covered(spans));
   const longer = lengthened(layout, shape);
@@ -280,6 +283,10 @@ export function planRoute(
     storage: sources.map((id) => {
       const { blockSize, parts, tiles } = mapper.variables[id];
       return { blockSize, parts, tiles };
+    }),
+    zeroPadded: sources.every((id) => {
+      const { zeroPadded, cut } = mapper.variables[id];
+      return zeroPadded && !view.repeats && !hasHoles(view) && sameShape(cut.shape, view.shape);
     }),
   };
   const { target, limits, site } = mapper;

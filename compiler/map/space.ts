@@ -19,7 +19,7 @@ import type { Use } from "../layout/uses.js";
 import { isBroadcast, sourceExtents } from "../layout/view.js";
 import type { Candidate } from "./choices.js";
 import type { Mapper } from "./mapper.js";
-import { cutRules, isCrowded, layoutOf, perWord } from "./spread.js";
+import { cutRules, isCrowded, layoutOf, perWord, rowMultiple } from "./spread.js";
 import type { Value } from "./value.js";
 
 const LEAST_CHANNELS = 8;
@@ -230,7 +230,11 @@ export function chooseSpace(mapper: Mapper, problem: SpaceProblem): Layout {
     return all.filter((each, i) => i > 0 && isNew(each, i) && each.cycles < Infinity);
   };
   const space = mapper.choices.choose(["space", nest, hint?.extents], first, others);
-  return "tiles" in space ? space : layoutOf(mapper, { dtype, shape }, space.extents, order);
+  if ("tiles" in space) return space;
+  // Windows arrive in blocks of their own anyway, so rows of whole vectors cost nothing, and keep the taps aligned.
+  const slides = operands.some(({ uses }) => uses.some((each) => each.length > 1));
+  const multiple = Math.max(rowMultiple(dtype), slides && reduced.length ? resultLanes(nest) : 1);
+  return layoutOf(mapper, { dtype, shape }, space.extents, order, {}, multiple);
 }
 
 /** Into how many shares the workers cut the terms of each result, if they do. */

@@ -46,8 +46,9 @@ export function layoutOf(
   extents: Shape,
   order: Order,
   use: TileUse = {},
+  multiple = rowMultiple(dtype),
 ): Layout {
-  const geometry = geometryOf(shape, extents, order, paddedRows(extents, order, rowMultiple(dtype)));
+  const geometry = geometryOf(shape, extents, order, paddedRows(extents, order, multiple));
   const parts = partsOf(geometry);
   const { firstTile, tileCount } = mapper.site;
   // Scalars meet on one tile, so that arithmetic on them needs no exchange.

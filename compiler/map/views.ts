@@ -218,7 +218,11 @@ function onHost(base: Value, op: ViewOp, shape: Shape): Value | undefined {
     (base.shared && !(base.loadTime && op.kind === "slice"))
   )
     return undefined;
-  if (op.kind === "pad" && (!Object.is(op.value, 0) || product(shape) > 1.5 * elementsOf(base)))
+  // Padding an input on the tiles is far cheaper than sending its zeros in every run.
+  if (
+    op.kind === "pad" &&
+    (!base.loadTime || !Object.is(op.value, 0) || product(shape) > 1.5 * elementsOf(base))
+  )
     return undefined;
   if (
     op.kind === "reshape" &&

@@ -107,3 +107,18 @@ test("max pooling's gradient holds a few copies of its input, and none for each 
   expect(bytes).toBeLessThan(5 * 2 * elements);
   expect(cycles).toBeLessThan(16 * elements);
 });
+
+test("the host sends none of a convolution's padding", async () => {
+  const x = f32(1, 8, 32, 32);
+  const { program } = await costOf({ x, w: f32(8, 8, 5, 5) }, ({ x, w }) => x.conv2d(w, { padding: 2 }), {
+    tiles: 16,
+  });
+  const { parts, blockSize } = tiledOf(program).variables.find(({ name }) => name === "x");
+  expect(parts * blockSize).toBe(product(x.shape));
+});
+
+test("rows of odd length in f16 reach the matrix unit without being widened", async () => {
+  const cyclesFor = async (k) =>
+    (await costOf({ a: f16(90, k), b: f16(k, 37) }, ({ a, b }) => a.matmul(b), { tiles: 64 })).cycles;
+  expect(await cyclesFor(7)).toBeLessThan(1.2 * (await cyclesFor(8)));
+});
