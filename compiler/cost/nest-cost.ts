@@ -6,7 +6,7 @@ import { VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
 import { LEAST_BLOCK_BYTES, runsInto } from "../layout/cuts.js";
 import { innerAxis, type Order, renameOrder } from "../layout/order.js";
 import { reachOf, type Use } from "../layout/uses.js";
-import { copyRate } from "./element-cost.js";
+import { copyRate, fillRate } from "./element-cost.js";
 import { exchangeCycles, transferredCycles } from "./exchange-cost.js";
 import { LAUNCH_CYCLES } from "./vertex-cost.js";
 
@@ -90,6 +90,7 @@ export function nestPricer(
   // Blocks of cheap work stay large enough to be worth their code. Dear work is cut finer.
   const leastCycles = leastElements * Math.min(pointCycles, 4 * copyRate(target, "f32", "f32"));
   const round = (WORKERS * VECTOR_BYTES) / bytesOf(dtype);
+  const fillPerByte = fillRate(target, "f32") / bytesOf("f32");
   const innerAxes = operands.map((operand) => innerAxisOf(operand, shape, order));
   const row = innerAxis(order, shape) ?? 0;
   const spanned = operands.map(({ uses }) => product(uses.flat().map(({ axis }) => shape[axis])));
@@ -134,6 +135,9 @@ export function nestPricer(
       const inner = innerAxes[i];
       const isOdd = inner !== undefined && extents[inner] < shape[inner] && (extents[inner] * bytes) % 4 > 0;
       if (isOdd && (source || distinct < blocks)) moved += 2 * (LAUNCH_CYCLES + reach);
+      // A last block that its rows do not fill is set to zero first.
+      if (source && inner !== undefined && shape[inner] % extents[inner] > 0)
+        moved += LAUNCH_CYCLES + reach * bytes * fillPerByte;
       if (source) moved += runCycles * runsInto(reaches[i], source.extents, source.order);
     }
     // Ties go to results that will move in few runs, to less padding and to fewer blocks.
