@@ -4,6 +4,7 @@
 // IPU in its own stage, so none waits in a stash or crosses a link for every micro batch:
 //
 //   accumulate(scatter(dw, rows, g))    becomes    accumulate(dw) + accumulate(scatter(0, rows, g))
+import { isFloat } from "../../ir/base/dtype.js";
 import type { Shape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
 import { type Body, type Graph, isOp, type Node, type OpOf, type ValueId } from "../../ir/graph/graph.js";
@@ -39,6 +40,7 @@ function termsOf(into: BodyBuilder, id: ValueId, mayOpen: (scatter: ValueId) => 
     return isZeros(into, table) ? [own] : [...termsOf(into, table, mayOpen), own];
   }
   if (op.kind !== "map" || !["add", "cast", "annotate"].includes(op.fn)) return whole;
+  if (op.fn === "cast" && !isFloat(into.types[inputs[0]].dtype)) return whole;
   const terms = (op.fn === "annotate" ? inputs.slice(1) : inputs).flatMap((x) => termsOf(into, x, mayOpen));
   return terms.some((term) => term.rows || term.hints.stage !== hints.stage) ? terms : whole;
 }
