@@ -191,6 +191,9 @@ export function analyseLiveness<S extends AnyStep>(
     if (role !== "temporary") return undefined;
     const birth = touches.length ? listing.birthOf(touches) : undefined;
     if (!birth) return intervalsOf(touches);
+    // The temporaries of a function that is called from several others would otherwise all be born at one call.
+    const overwritten = asControl(birth) && intervalsOf(touches);
+    if (overwritten) return overwritten;
     if (!births.get(birth)?.push(id)) births.set(birth, [id]);
     const undefining = (listing.positions.get(birth) ?? []).map(
       (at): Touch => ({ at, scope: listing.scopes[at], kind: "overwrite" }),

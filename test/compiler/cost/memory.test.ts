@@ -38,6 +38,17 @@ describe("liveness", () => {
     expect(liveness(program).births.get(first)).toEqual([local]);
   });
 
+  test("what passes between functions that several stages call is not live at a stage's call", () => {
+    const s = new Sketch();
+    const [a, passed] = range(2).map(() => s.variable(4));
+    const [makes, uses] = [s.call([s.compute(passed)]), s.call([s.compute(a, [passed])])];
+    const stages = range(2).map(() => s.call([s.compute(a), { ...makes }, { ...uses }]));
+    expect(lifeOf(s.program(stages), passed)).toEqual([
+      [3, 5],
+      [9, 11],
+    ]);
+  });
+
   test("a fill lasts through a partial overwrite", () => {
     const s = new Sketch();
     const [a, padded] = range(2).map(() => s.variable(4));
