@@ -10,10 +10,12 @@ import { CODE_PRICES, looseLimits } from "./limits.js";
 
 /** Code and vertex state on a tile once layers share them, as measured on residual networks and transformers. */
 const OVERHEAD_BYTES = { fixed: 14_000, eachDistinctProduct: 3100, eachProduct: 220 } as const;
+/** A pipeline's stage also has the code of its stashes and links, and of its update apart from the other stages'. */
+const PIPELINED_OVERHEAD = 1.4;
 /** Memory is short if less than this share of a tile is left for the temporaries of products. */
 const AMPLE_SHARE = 0.2;
 /** Code is dear once it is expected to fill this share of its region. */
-const CROWDED_SHARE = 0.85;
+const CROWDED_SHARE = { whenShort: 0.55, otherwise: 0.85 } as const;
 /** A function's variables have one address for all its calls, so many functions leave wider gaps. */
 const CROWDED_GAP_SHARE = 0.04;
 
@@ -30,22 +32,17 @@ function expectedOverhead({ bodies }: FusedGraph, ipu: number): number {
 export function firstLimits(fused: FusedGraph, options: ResolvedOptions, trials: boolean): Limits {
   const loose = looseLimits(options, trials);
   const { tileBytes, interleavedStart } = targetNamed(options.target);
-  const overheads = loose.variableBytes.map((_, ipu) => expectedOverhead(fused, ipu));
-  const isCrowded = Math.max(...overheads) > CROWDED_SHARE * interleavedStart;
-  const gapBytes = isCrowded ? CROWDED_GAP_SHARE * tileBytes : loose.gapBytes;
-  const variableBytes = loose.variableBytes.map((bytes, ipu) =>
-    Math.min(bytes, tileBytes - gapBytes - overheads[ipu]),
-  );
+  const growth = options.execution === "pipelined" && options.ipus > 1 ? PIPELINED_OVERHEAD : 1;
+  const overheads = loose.variableBytes.map((_, ipu) => growth * expectedOverhead(fused, ipu));
   const isShort = leastBytesOf(fused).some(
-    (bytes, ipu) => variableBytes[ipu] - bytes / (options.tiles - options.ioTiles) < AMPLE_SHARE * tileBytes,
+    (bytes, ipu) =>
+      bytes / (options.tiles - options.ioTiles) + overheads[ipu] + loose.gapBytes > (1 - AMPLE_SHARE) * tileBytes,
   );
+  const crowding = Math.max(...overheads) / interleavedStart;
+  const isCrowded = crowding > (isShort ? CROWDED_SHARE.whenShort : CROWDED_SHARE.otherwise);
   if (!isShort && !isCrowded) return loose;
-  return {
-    ...loose,
-    gapBytes,
-    variableBytes,
-    tensorBytes: variableBytes,
-    cyclesPerCodeByte: CODE_PRICES[isCrowded ? 2 : 0],
-    tight: true,
-  };
+  const gapBytes = isCrowded ? CROWDED_GAP_SHARE * tileBytes : loose.gapBytes;
+  const variableBytes = loose.variableBytes.map((bytes, ipu) => Math.min(bytes, tileBytes - gapBytes - overheads[ipu]));
+  const cyclesPerCodeByte = CODE_PRICES[isCrowded ? CODE_PRICES.length - 1 : 0];
+  return { ...loose, gapBytes, variableBytes, tensorBytes: variableBytes, cyclesPerCodeByte, tight: true };
 }

@@ -23,6 +23,8 @@ const UNEVEN_CODE = 1.06;
 const MARGIN_SHARE = 1 / 256;
 /** An op that overflows under a limit of its own keeps at most this share of it. */
 const SECOND_CUT = 0.9;
+/** A large op's cycles hardly depend on its limit, so one that overflows is cut well at once. */
+const LARGE_OP = { share: 1 / 3, cut: 2 / 3 } as const;
 /** The prices of code, in steps: while memory is plentiful, when it is short, and when code overflows its own region. */
 export const CODE_PRICES = [1, 4, 16].map((times) => times * CYCLES_PER_CODE_BYTE);
 /** Each step leaves about this share of the code. */
@@ -80,6 +82,7 @@ function codeSteps({ needs }: Attempt, limits: Limits, target: Target): number {
 /** What an op does not make itself hardly depends on its plan, so the rest of the tile is what its temporaries may take. */
 function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
   const step = CODE_PRICES.indexOf(limits.cyclesPerCodeByte) + codeSteps(attempt, limits, target);
+  const cyclesPerCodeByte = CODE_PRICES[Math.min(step, CODE_PRICES.length - 1)];
   const temporaryBytes = new Map(limits.temporaryBytes);
   const least = LEAST_TEMPORARY_SHARE * target.tileBytes;
   const tensorBytes = attempt.needs.map(({ peaks, overheadBytes, codeBytes }, ipu) => {
@@ -98,6 +101,7 @@ function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
       const wanted = Math.min(
         Math.min(ownBytes, before) + spare,
         bytes > room ? SECOND_CUT * before : Infinity,
+        bytes > room && ownBytes > LARGE_OP.share * target.tileBytes ? LARGE_OP.cut * ownBytes : Infinity,
       );
       if (before < Infinity && bytes <= room) continue;
       temporaryBytes.set(
@@ -107,9 +111,9 @@ function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
       if (bytes > room) left = Math.max(left, least - wanted);
     }
     const allowed = Math.min(limits.tensorBytes[ipu], Math.floor(room - overheadBytes));
-    return left > 0 ? Math.min(allowed, attempt.evenBytes[ipu] - left) : allowed;
+    // Slices cost the most cycles, so a higher price of code has its chance first.
+    return left > 0 && cyclesPerCodeByte === limits.cyclesPerCodeByte ? Math.min(allowed, attempt.evenBytes[ipu] - left) : allowed;
   });
-  const cyclesPerCodeByte = CODE_PRICES[Math.min(step, CODE_PRICES.length - 1)];
   return { ...limits, tensorBytes, temporaryBytes, cyclesPerCodeByte, tight: true };
 }
 
