@@ -31,6 +31,30 @@ function loadOf(op: Extract<MappedAction, { kind: "relayout" | "exchange" }>, ta
   return { sending: greatest(sending), receiving: greatest(receiving), codeBytes: greatest(codeBytes) };
 }
 
+/** Independent exchanges of one op will share a step. This tells which, as it is shown the actions in turn. */
+export class Phases {
+  /** How many exchanges each variable of the epoch waits for. */
+  private readonly depths = new Map<VariableId, number>();
+  private epoch?: number;
+  private epochs = 0;
+
+  constructor(private readonly graph: Pick<MappedGraph, "ports">) {}
+
+  /** Equal for the exchanges of one step. */
+  of(action: MappedAction): string {
+    if (action.epoch !== this.epoch) {
+      this.epoch = action.epoch;
+      this.epochs++;
+      this.depths.clear();
+    }
+    const { reads, writes } = accessesOfOp(action, this.graph);
+    const waited = Math.max(0, ...reads.map((id) => this.depths.get(id) ?? 0));
+    const depth = waited + Number(action.kind === "relayout" || action.kind === "exchange");
+    for (const id of writes) this.depths.set(id, depth);
+    return `${this.epochs} ${action.sideBySide ? "" : action.op} ${depth}`;
+  }
+}
+
 /** Learns the cycles of one run of an action, the bytes of its code and state on a tile, and how often it runs. */
 type Charge = (action: MappedAction, cycles: number, codeBytes: number, runs: number, row: OpId) => void;
 
@@ -43,10 +67,8 @@ function visit(
   rowOf = (op: OpId): OpId => op,
 ): void {
   const { target } = tables;
-  // Independent exchanges of one op will share a step. `depths` counts the exchanges that a variable waits for.
-  const depths = new Map<VariableId, number>();
-  const phases = new Map<string, { sending: number; receiving: number; cycles: number }>();
-  let epoch = -1;
+  const phases = new Phases(tables);
+  const loads = new Map<string, { sending: number; receiving: number; cycles: number }>();
   for (const op of sequence) {
     if (!("group" in op)) {
       const charged = op.kind === "call" ? op.chargedTo : undefined;
@@ -56,22 +78,15 @@ function visit(
         );
       continue;
     }
-    if (op.epoch !== epoch) {
-      epoch = op.epoch;
-      depths.clear();
-      phases.clear();
-    }
-    const { reads, writes } = accessesOfOp(op, tables);
-    let depth = Math.max(0, ...reads.map((id) => depths.get(id) ?? 0));
+    const key = phases.of(op);
     if (op.kind === "compute") {
       const bytes = LAUNCH_BYTES + vertexStateBytes(op.kernel.type);
       charge(op, kernelCycles(op.kernel, target), bytes, runs, rowOf(op.op));
     } else if (op.kind === "relayout" || op.kind === "exchange") {
-      const key = `${op.op} ${++depth}`;
-      const [load, before] = [loadOf(op, tables), phases.get(key) ?? { sending: 0, receiving: 0, cycles: 0 }];
+      const [load, before] = [loadOf(op, tables), loads.get(key) ?? { sending: 0, receiving: 0, cycles: 0 }];
       const [sending, receiving] = [before.sending + load.sending, before.receiving + load.receiving];
       const cycles = exchangeCycles(target, Math.max(sending, receiving));
-      phases.set(key, { sending, receiving, cycles });
+      loads.set(key, { sending, receiving, cycles });
       charge(op, cycles - before.cycles, load.codeBytes, runs, rowOf(op.op));
     } else {
       const { variables, groups, options } = tables;
@@ -79,7 +94,6 @@ function visit(
       const { sync, work } = actionCost(op as Action, program as Partial<Schedule> as Schedule);
       charge(op, sync + work, 0, runs, rowOf(op.op));
     }
-    for (const id of writes) depths.set(id, depth);
   }
 }
 

@@ -1,9 +1,12 @@
 // The bytes that a mapped graph will need on the fullest tile of each IPU, but for the gaps between variables.
 import { range, sum } from "../../ir/base/shape.js";
 import { allSteps, tileLimit } from "../../ir/program/walk.js";
-import type { MappedGraph, MappedOp } from "../mapped/graph.js";
+import type { VertexType } from "../../ir/vertex/ir.js";
+import type { Kernel, MappedGraph, MappedOp } from "../mapped/graph.js";
 import { accessesOfOp, livenessOf } from "../mapped/walk.js";
+import { Arithmetic } from "./arithmetic.js";
 import { trafficOf } from "./exchange-cost.js";
+import { Phases } from "./mapped-cost.js";
 import { copyLoad } from "./relayout-cost.js";
 import { blockBytes, type Resident, ResidentTally, STACK_BYTES, sharesSync } from "./resident.js";
 
@@ -33,17 +36,34 @@ const PROBED_TILES = 16;
 /** Below this share of a tile, no peak is of interest. */
 const NEARLY_FULL = 0.75;
 
+const expectedTypes = new WeakMap<VertexType, { options: MappedGraph["options"]; type: VertexType }>();
+
 function residentOf(graph: MappedGraph): Resident[] {
   const { variables, target } = graph;
   const tally = new ResidentTally(graph);
+  const [phases, opened, arithmetic] = [new Phases(graph), new Set<string>(), new Arithmetic(graph)];
+  const typeOf = ({ type, fields }: Kernel): VertexType => {
+    const known = expectedTypes.get(type);
+    if (known?.options !== graph.options)
+      expectedTypes.set(type, { options: graph.options, type: arithmetic.expected(type, fields) });
+    return expectedTypes.get(type)?.type as VertexType;
+  };
   const ops = allSteps<MappedOp>(graph);
   for (const [at, op] of ops.entries()) {
-    if (!("group" in op)) tally.addControl();
-    else if (op.kind === "compute") tally.addVertices(op.group, op.kernel);
-    else if (op.kind === "exchange") tally.addExchange(op.group, [trafficOf([op], graph).codeBytes]);
+    if (!("group" in op)) {
+      tally.addControl();
+      continue;
+    }
+    const phase = phases.of(op);
+    const isJoined = opened.has(phase);
+    if (op.kind === "relayout" || op.kind === "exchange") opened.add(phase);
+    if (op.kind === "compute")
+      tally.addVertices(op.group, { tiles: op.kernel.tiles, type: typeOf(op.kernel) });
+    else if (op.kind === "exchange")
+      tally.addExchange(op.group, [trafficOf([op], graph).codeBytes], isJoined);
     else if (op.kind === "relayout") {
       const to = variables[op.to];
-      tally.addExchange(op.group, []);
+      tally.addExchange(op.group, [], isJoined);
       for (const { from, plan } of op.copies) {
         const source = variables[from];
         const { sendCode, receiveCode } = copyLoad(plan, source, to, target);

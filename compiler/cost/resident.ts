@@ -93,9 +93,9 @@ export class ResidentTally {
   }
 
   /** With the code of each of its transfers, by tile. */
-  addExchange(group: GroupId, codes: readonly Float64Array[]): void {
+  addExchange(group: GroupId, codes: readonly Float64Array[], isJoined = false): void {
     const tally = this.tallies[group];
-    tally.syncs++;
+    if (!isJoined) tally.syncs++;
     for (const code of codes) tally.codeByTile.set(code, (tally.codeByTile.get(code) ?? 0) + 1);
   }
 

@@ -36,13 +36,16 @@ export function firstLimits(fused: FusedGraph, options: ResolvedOptions, trials:
   const overheads = loose.variableBytes.map((_, ipu) => growth * expectedOverhead(fused, ipu));
   const isShort = leastBytesOf(fused).some(
     (bytes, ipu) =>
-      bytes / (options.tiles - options.ioTiles) + overheads[ipu] + loose.gapBytes > (1 - AMPLE_SHARE) * tileBytes,
+      bytes / (options.tiles - options.ioTiles) + overheads[ipu] + loose.gapBytes >
+      (1 - AMPLE_SHARE) * tileBytes,
   );
   const crowding = Math.max(...overheads) / interleavedStart;
   const isCrowded = crowding > (isShort ? CROWDED_SHARE.whenShort : CROWDED_SHARE.otherwise);
   if (!isShort && !isCrowded) return loose;
   const gapBytes = isCrowded ? CROWDED_GAP_SHARE * tileBytes : loose.gapBytes;
-  const variableBytes = loose.variableBytes.map((bytes, ipu) => Math.min(bytes, tileBytes - gapBytes - overheads[ipu]));
+  const variableBytes = loose.variableBytes.map((bytes, ipu) =>
+    Math.min(bytes, tileBytes - gapBytes - overheads[ipu]),
+  );
   const cyclesPerCodeByte = CODE_PRICES[isCrowded ? CODE_PRICES.length - 1 : 0];
   return { ...loose, gapBytes, variableBytes, tensorBytes: variableBytes, cyclesPerCodeByte, tight: true };
 }

@@ -112,7 +112,9 @@ function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
     }
     const allowed = Math.min(limits.tensorBytes[ipu], Math.floor(room - overheadBytes));
     // Slices cost the most cycles, so a higher price of code has its chance first.
-    return left > 0 && cyclesPerCodeByte === limits.cyclesPerCodeByte ? Math.min(allowed, attempt.evenBytes[ipu] - left) : allowed;
+    return left > 0 && cyclesPerCodeByte === limits.cyclesPerCodeByte
+      ? Math.min(allowed, attempt.evenBytes[ipu] - left)
+      : allowed;
   });
   return { ...limits, tensorBytes, temporaryBytes, cyclesPerCodeByte, tight: true };
 }

@@ -2,39 +2,25 @@
 // change, so this can follow every decision about mapping.
 import type { Schedule, Vertices } from "../../ir/program/program.js";
 import { vectorUnitOf } from "../../ir/program/target.js";
-import {
-  randomWorkOf,
-  seededForRounding,
-  withChipDraws,
-  withChipRounding,
-  withoutMarks,
-} from "../../ir/vertex/generator.js";
-import { withHalfMath } from "../../ir/vertex/half-math.js";
+import { randomWorkOf } from "../../ir/vertex/generator.js";
 import type { LoopVertex } from "../../ir/vertex/ir.js";
 import { withoutAnnotations } from "../../ir/vertex/rewrite.js";
 import { vectorise } from "../../ir/vertex/vector/vectorise.js";
+import { Arithmetic, drawnOnChip } from "../cost/arithmetic.js";
 import { geometryOf } from "../cost/loop-cost.js";
-import { loopCycles } from "../cost/vertex-cost.js";
 import { fieldsOf, generatedVertices, type Loops, withVertices } from "./vertices.js";
 
-/** Only floats, so that the code does not depend on sizes. */
-const knownFloats = ({ type, fields }: Loops): (number | undefined)[] =>
-  fields.map((field, i) => (typeof field === "number" && type.fields[i].type === "f32" ? field : undefined));
-
 class ChipArithmetic {
-  private readonly types = new Map<string, LoopVertex>();
-  private readonly inHalves = new Map<string, LoopVertex>();
   private streams = 0;
 
-  constructor(private readonly schedule: Schedule) {}
+  constructor(
+    private readonly schedule: Schedule,
+    private readonly arithmetic: Arithmetic,
+  ) {}
 
   run(all: readonly Loops[]): Map<Vertices, Vertices> {
     const drawing = all.filter(({ type }) => randomWorkOf(type).sites.length);
-    const drawn = new Map(
-      drawing
-        .filter(({ type }) => randomWorkOf(type).isPlain)
-        .map((each) => [each, withChipDraws(each.type, knownFloats(each))]),
-    );
+    const drawn = new Map(drawing.map((each) => [each, drawnOnChip(each.type, each.fields)]));
     const bySite = new Map<number, Loops[]>();
     for (const each of drawing)
       for (const site of randomWorkOf(each.type).sites) bySite.set(site, [...(bySite.get(site) ?? []), each]);
@@ -68,37 +54,17 @@ class ChipArithmetic {
   }
 
   private converted(vertices: Loops, rounds: boolean): Vertices {
-    const seeded = rounds ? seededForRounding(vertices.type) : withoutMarks(vertices.type);
+    const type = this.arithmetic.converted(vertices.type, vertices.fields, rounds);
     const streams =
-      seeded.fields.length > vertices.fields.length
+      type.fields.length > vertices.fields.length
         ? [vertices.tiles.map(() => Math.imul(++this.streams, 0x9e3779b9))]
         : [];
-    const plain = { ...vertices, type: seeded, fields: [...vertices.fields, ...streams] };
-    const computed = withoutAnnotations(
-      this.schedule.options.halfMath === "f16" ? this.fasterOf(plain) : seeded,
-    );
-    const type = rounds ? withChipRounding(computed) : computed;
-    // Readers cache their work by a type's identity.
-    if (!this.types.has(type.key)) this.types.set(type.key, type);
-    return { ...plain, type: this.types.get(type.key) as LoopVertex };
-  }
-
-  /** Conversions can cost more than f16 arithmetic saves, as they do where vectors are not aligned. */
-  private fasterOf(vertices: Loops): LoopVertex {
-    const { type } = vertices;
-    if (!type.edges.some(({ dtype, access }) => dtype === "f16" && access !== "in")) return type;
-    const key = `${knownFloats(vertices)} ${type.key}`;
-    const inHalves = this.inHalves.get(key) ?? withHalfMath(type, knownFloats(vertices));
-    this.inHalves.set(key, inHalves);
-    const [before, after] = [type, inHalves].map((each) =>
-      loopCycles(each, fieldsOf(vertices, 0), this.schedule.target),
-    );
-    return after < before ? inHalves : type;
+    return { ...vertices, type, fields: [...vertices.fields, ...streams] };
   }
 }
 
 export function withChipArithmetic(schedule: Schedule): Schedule {
-  const { halfMath, randomBits } = schedule.options;
-  if (halfMath === "f32" && randomBits === "portable") return schedule;
-  return withVertices(schedule, new ChipArithmetic(schedule).run(generatedVertices(schedule)));
+  const arithmetic = new Arithmetic(schedule);
+  if (!arithmetic.changesCode) return schedule;
+  return withVertices(schedule, new ChipArithmetic(schedule, arithmetic).run(generatedVertices(schedule)));
 }
