@@ -1,7 +1,7 @@
 // Looks for changes under which a program would fit. Each is checked by mapping the changed graph, within a fixed budget.
-import { bytesOf } from "../ir/base/dtype.js";
+
 import { TilewrightError } from "../ir/base/errors.js";
-import { product, sum } from "../ir/base/shape.js";
+import { sizeBytes, sum } from "../ir/base/shape.js";
 import { type Body, bodiesOf, type Graph } from "../ir/graph/graph.js";
 import { retracers } from "../ir/graph/retrace.js";
 import { rewriteBody } from "../ir/graph/rewrite.js";
@@ -89,11 +89,7 @@ function candidates(program: Program): Remedy[][] {
   const load = persistentShare(program);
   const when = (holds: boolean, ...remedies: Remedy[]): Remedy[] => (holds ? remedies : []);
   const bytesIn = (role: string): number =>
-    sum(
-      graph.states
-        .filter((state) => state.role === role)
-        .map(({ type }) => product(type.shape) * bytesOf(type.dtype)),
-    );
+    sum(graph.states.filter((state) => state.role === role).map(({ type }) => sizeBytes(type)));
   const room = options.ipus * options.tiles * target.tileBytes;
   const streams = target.streamingBytes > 0;
   const counts = [2, 4, 8, 16, 32, MOST_IPUS_TRIED].filter(

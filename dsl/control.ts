@@ -34,7 +34,7 @@ function emitOver(
   return settle(emit(make(closeBody(open)), [...args, ...assigned, ...captured]), assigned);
 }
 
-const COUNTER: TensorType = { dtype: "i32", shape: [] };
+export const COUNTER: TensorType = { dtype: "i32", shape: [] };
 export const SAME_CARRY = "the body must return what it was given, in the same types";
 
 /** A list that is written out is typed as a tuple, so that each entry keeps its own shape. */

@@ -1,8 +1,9 @@
 // The graph's primitives over values. They neither broadcast nor promote: ops/ does that.
+
 import { array, HostArray } from "../ir/base/array.js";
 import { DTYPES, type DType } from "../ir/base/dtype.js";
 import type { Combiner, ScalarOp } from "../ir/base/scalar-ops.js";
-import { type Shape, sameShape } from "../ir/base/shape.js";
+import { type Shape, sameShape, type TensorType } from "../ir/base/shape.js";
 import type {
   AxisPair,
   Hints,
@@ -204,4 +205,8 @@ export function filled(shape: Shape, value: number, dtype: DType): Value {
     dtype,
   );
   return stretch(emit1({ kind: "constant", value: one }, []), shape);
+}
+
+export function zerosFor({ shape, dtype }: TensorType): Value {
+  return filled(shape, 0, dtype);
 }

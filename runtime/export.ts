@@ -1,4 +1,4 @@
-import { assertFits } from "../compiler/cost/fit.js";
+import { assertFits } from "../compiler/cost/misfit.js";
 import type { Recording } from "../hw-backend/project.js";
 import { array, type HostArray } from "../ir/base/array.js";
 import { aBoolean, type Fields, isRecord, pick, satisfying } from "../ir/base/checks.js";

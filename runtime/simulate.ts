@@ -1,4 +1,4 @@
-import { assertFits } from "../compiler/cost/fit.js";
+import { assertFits } from "../compiler/cost/misfit.js";
 import { aWholeNumber, pick } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
 import { inPhases } from "../ir/base/phases.js";

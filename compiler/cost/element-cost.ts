@@ -1,13 +1,20 @@
 // Cycles for each element of common work, for searches that have no vertex yet. Each rate is measured
 // on the vertex that would do the work, by the estimate's own count, so the two cannot disagree.
+
 import type { DType } from "../../ir/base/dtype.js";
 import type { ScalarOp } from "../../ir/base/scalar-ops.js";
 import type { Target } from "../../ir/program/target.js";
+import type { Block } from "../../ir/vertex/kinds/bound.js";
 import { nestVertex, type Source, type Term, termsIn } from "../../ir/vertex/kinds/nest.js";
 import { vertexCycles } from "./vertex-cost.js";
 
 /** Whole vectors for every worker, in any type. */
 const PROBE_ELEMENTS = 384;
+
+/** An operand for a vertex that is only priced, and never run. */
+export function probeBlock(dtype: DType): Block {
+  return { variable: 0, dtype, blocks: new Int32Array(1) };
+}
 
 /** What one more result costs a tile, when each reduces `terms` and the leaves are read `stride` apart. */
 export function cyclesPerResult<Leaf>(
@@ -15,15 +22,10 @@ export function cyclesPerResult<Leaf>(
   target: Target,
   { terms = 1, stride = 1 } = {},
 ): number {
-  const blockOf = (dtype: DType): Source["block"] & object => ({
-    variable: 0,
-    dtype,
-    blocks: new Int32Array(1),
-  });
   const cyclesFor = (count: number): number => {
     const sources = termsIn(outputs).flatMap((term): [Leaf, Source][] =>
       term.kind === "leaf"
-        ? [[term.leaf, { offset: 0, strides: [count * stride, stride], block: blockOf(term.dtype) }]]
+        ? [[term.leaf, { offset: 0, strides: [count * stride, stride], block: probeBlock(term.dtype) }]]
         : [],
     );
     const { type, fields } = nestVertex({
@@ -32,7 +34,7 @@ export function cyclesPerResult<Leaf>(
         { count, reduced: false },
       ],
       sources: new Map(sources),
-      outputs: outputs.map((term) => ({ term, block: blockOf(term.dtype) })),
+      outputs: outputs.map((term) => ({ term, block: probeBlock(term.dtype) })),
     });
     return vertexCycles(type, fields as number[], target);
   };

@@ -1,12 +1,13 @@
 // Cycles and memory of a program, from the program alone.
-import { bytesOf, isFloat } from "../../ir/base/dtype.js";
+
+import { isFloat } from "../../ir/base/dtype.js";
 import { product, range, sum } from "../../ir/base/shape.js";
 import type { BranchCount } from "../../ir/program/device.js";
 import { batchedInputs } from "../../ir/program/options.js";
 import type { OpId, Program, Step } from "../../ir/program/program.js";
 import { accessesOf, ipuCount, tileLimit } from "../../ir/program/walk.js";
 import { layerOf } from "./layers.js";
-import { tileMemory } from "./memory.js";
+import { streamingBytesOf, tileMemory } from "./memory.js";
 import type { Cycles, IpuReport, MemoryReport, OpReport, Report } from "./report.js";
 import { stepCosts } from "./step-cost.js";
 import { criticalPath, type Parts, stepCounts } from "./timeline.js";
@@ -119,14 +120,14 @@ function ipuReport(steps: readonly Counted[], program: Program, ipu: number, run
     program,
   );
   const cycles = cyclesOf(parts);
-  const buffers = program.remoteBuffers.filter((buffer) => buffer.ipu === ipu);
+
   return {
     ipu,
     cycles,
     linkCycles: parts.link,
     utilisation: ratio(cycles.total, runCycles),
     memory: memoryReport(program, ipu),
-    streamingBytes: sum(buffers.map(({ rows, rowSize, dtype }) => rows * rowSize * bytesOf(dtype))),
+    streamingBytes: streamingBytesOf(program, ipu),
     tilesUsed: tilesUsed(steps, program, ipu),
   };
 }

@@ -1,13 +1,14 @@
 // What a cut of a gather, a scatter or a scan would cost. The cycles of their loops are measured on the vertices themselves.
+
 import { bytesOf, type DType } from "../../ir/base/dtype.js";
 import type { Combiner } from "../../ir/base/scalar-ops.js";
 import { ceilDiv, roundUp, type Shape } from "../../ir/base/shape.js";
 import { type Target, WORKERS } from "../../ir/program/target.js";
-import { type Block, type BoundVertex, VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
+import { type BoundVertex, VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
 import { gatherVertex, scatterVertex } from "../../ir/vertex/kinds/lookup.js";
 import { scanVertex } from "../../ir/vertex/kinds/scan.js";
 import { LEAST_BLOCK_BYTES } from "../layout/cuts.js";
-import { copyRate, sumRate } from "./element-cost.js";
+import { copyRate, probeBlock, sumRate } from "./element-cost.js";
 import { exchangeCycles, RUN_CYCLES, transferredCycles } from "./exchange-cost.js";
 import { LAUNCH_CYCLES, vertexCycles } from "./vertex-cost.js";
 
@@ -33,8 +34,6 @@ export interface LookupPrice {
 
 const INDEX_BYTES = bytesOf("i32");
 const PROBE = 48;
-
-const blockOf = (dtype: DType): Block => ({ variable: 0, dtype, blocks: new Int32Array(1) });
 
 /** The cycles that each further trip adds to a vertex. */
 function cyclesPerTrip(target: Target, vertexFor: (trips: number) => BoundVertex): number {
@@ -63,7 +62,7 @@ function lookupRate(
         validBatch: 1,
         validLookups: lookups,
       };
-      const [data, indices] = [blockOf(dtype), blockOf("i32")];
+      const [data, indices] = [probeBlock(dtype), probeBlock("i32")];
       return scatter
         ? scatterVertex(sizes, scatter, data, indices, data, data)
         : gatherVertex(sizes, data, indices, data);
@@ -125,7 +124,7 @@ export function scanPricer(
   target: Target,
 ): (extents: Shape) => number {
   const lanes = VECTOR_BYTES / bytesOf(dtype);
-  const block = blockOf(dtype);
+  const block = probeBlock(dtype);
   const stepCycles = cyclesPerTrip(target, (steps) => scanVertex([1, steps, lanes], fn, block, block, block));
   // Totalling the blocks, scanning the totals and sending them back.
   const levelCycles = 3 * exchangeCycles(target, 0) + 4 * LAUNCH_CYCLES;

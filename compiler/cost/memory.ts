@@ -1,4 +1,5 @@
 // Where a program's bytes are: by category on each tile, and over its steps.
+import { bytesOf } from "../../ir/base/dtype.js";
 import { sum } from "../../ir/base/shape.js";
 import { liveness } from "../../ir/program/liveness.js";
 import type { Program, Schedule, VariableId } from "../../ir/program/program.js";
@@ -89,4 +90,10 @@ export function tileMemory(program: Program, ipu: number, tile: number): TileMem
     stacks: STACK_BYTES,
   };
   return { ...used, gaps: program.allocation.tileBytes[ipu][tile] - sum(Object.values(used)) };
+}
+
+/** What an IPU keeps in streaming memory. */
+export function streamingBytesOf({ remoteBuffers }: Pick<Schedule, "remoteBuffers">, ipu: number): number {
+  const own = remoteBuffers.filter((buffer) => buffer.ipu === ipu);
+  return sum(own.map(({ rows, rowSize, dtype }) => rows * rowSize * bytesOf(dtype)));
 }

@@ -1,6 +1,7 @@
 // From a mapped graph to the steps of a program. Each op becomes one step, and nothing is decided.
+
 import type { Action, Boxes, Port, Schedule, Step, Variable } from "../../ir/program/program.js";
-import { allSteps, mapChildren } from "../../ir/program/walk.js";
+import { allSteps, mapChildren, mapEntries } from "../../ir/program/walk.js";
 import { type CopyPlan, listBoxes } from "../layout/boxes.js";
 import type { MappedAction, MappedGraph, MappedOp, MappedSequence } from "../mapped/graph.js";
 import { accessesOfOp, mapSequences, renameVariables } from "../mapped/walk.js";
@@ -87,13 +88,13 @@ export function emit(mapped: MappedGraph): Emitted {
       epochs.set(step, op);
       return step;
     });
-  const { load, configure, run, read } = entries;
+
   return {
     ...rest,
     variables: variables.map(({ order, zeroPadded, holdsState, ...variable }): Variable => variable),
     ports: ports.map(({ copy, ...port }): Port => ({ ...port, boxes: copy ? boxesOf(copy) : NO_BOXES })),
     functions: functions.map(emitAll),
-    entries: { load: emitAll(load), configure: emitAll(configure), run: emitAll(run), read: emitAll(read) },
+    entries: mapEntries(entries, emitAll),
     epochs,
   };
 }

@@ -1,9 +1,10 @@
 // Moves variables to streaming memory. Each keeps its tiles and layout, but holds its value there only
 // around the steps that use it: it is loaded before them and, if they change it, stored after them.
+
 import { bytesOf } from "../../ir/base/dtype.js";
 import { sum } from "../../ir/base/shape.js";
 import type { OpId, RemoteBuffer, VariableId } from "../../ir/program/program.js";
-import { mapChildren, sequencesRunBy } from "../../ir/program/walk.js";
+import { mapChildren, mapEntries, sequencesRunBy } from "../../ir/program/walk.js";
 import type { MappedGraph, MappedOp, MappedSequence } from "../mapped/graph.js";
 import { touchesOfOp } from "../mapped/walk.js";
 import { ACCUMULATOR } from "../partition/batching.js";
@@ -159,7 +160,7 @@ export function streamed(program: MappedGraph): MappedGraph {
   const { offChip, execution } = program.options;
   if (!Object.values(offChip).some(Boolean)) return program;
   const streaming = new Streaming(program);
-  const { load, configure, run, read } = program.entries;
+
   const entry = (steps: MappedSequence): MappedOp[] => streaming.rewrite(steps);
   return {
     ...program,
@@ -170,6 +171,6 @@ export function streamed(program: MappedGraph): MappedGraph {
     functions: program.functions.map((steps, callee) =>
       streaming.rewrite(steps, streaming.lengthOf({ kind: "call", callee }), execution === "phased"),
     ),
-    entries: { load: entry(load), configure: entry(configure), run: entry(run), read: entry(read) },
+    entries: mapEntries(program.entries, entry),
   };
 }

@@ -42,10 +42,6 @@ export function renameOrder(order: Order, from: readonly (number | undefined)[])
   return order.grain && grained >= 0 ? { axes, grain: { axis: grained, size: order.grain.size } } : { axes };
 }
 
-export function inverse(permutation: readonly number[]): number[] {
-  return permutation.map((_, axis) => permutation.indexOf(axis));
-}
-
 /** Runs of old and new axes that hold the same elements. Axes of size 1 are in none. */
 export interface AxisGroup {
   readonly from: readonly number[];

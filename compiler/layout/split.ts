@@ -1,13 +1,8 @@
 // Cuts of one axis that are also cuts of the several axes that it can be reshaped into.
-import { product, range, type Shape, stridesOf } from "../../ir/base/shape.js";
+import { divisors, product, type Shape, stridesOf } from "../../ir/base/shape.js";
 import { extentsOf } from "./cuts.js";
 import { geometryOf, type Layout, layoutOn, partsOf, roomOf } from "./layout.js";
 import { reshapeGroups, reshapeOrder } from "./order.js";
-
-function divisors(size: number): number[] {
-  const low = range(Math.floor(Math.sqrt(size)), 1).filter((d) => size % d === 0);
-  return [...low, ...low.map((d) => size / d)];
-}
 
 /** The extents of a merged axis whose blocks are also blocks of the axes `sizes` that it splits into. */
 export function splittableExtents(sizes: Shape, multiple: number, tiles: number): number[] {

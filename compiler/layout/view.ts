@@ -93,6 +93,14 @@ export function sourceExtents({ pieces, shape }: View): Shape {
   });
 }
 
+/** The order and the extents that one row, along axis 0, has in the view's first piece. */
+export function likeRowOf(stack: View): { order: Order; near: Shape } {
+  return {
+    order: renameOrder(stack.order, range(stack.shape.length - 1, 1)),
+    near: sourceExtents({ ...stack, pieces: stack.pieces.slice(0, 1) }).slice(1),
+  };
+}
+
 function mapAxes(view: View, shape: Shape, change: (spans: Spans, axis: number) => Spans): View {
   const pieces = view.pieces.map((piece) => ({ ...piece, axes: piece.axes.map(change) }));
   return { ...view, shape, pieces: pieces.filter((piece) => piece.axes.every((spans) => spans.length > 0)) };

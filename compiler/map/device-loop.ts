@@ -3,23 +3,22 @@
 // An exchange cannot depend on the trip, so a sliced tensor is first laid out as a stack: every tile
 // holds its share of every slice, one after another. Each trip then copies its row out of the stack,
 // or into it, on each tile alone.
-import { bytesOf } from "../../ir/base/dtype.js";
+
+import { bytesOf, perWord, wideType } from "../../ir/base/dtype.js";
 import { product, range, roundUp } from "../../ir/base/shape.js";
 import type { VariableId } from "../../ir/program/program.js";
-import { type Block, VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
+import { VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
 import { moveCursorVertex, putRowVertex, takeRowVertex } from "../../ir/vertex/kinds/rows.js";
-import { geometryOf, type Layout, stacked } from "../layout/layout.js";
+import { type Layout, stacked } from "../layout/layout.js";
 import { residentVariable } from "../layout/local.js";
-import { renameOrder, rowMajor } from "../layout/order.js";
-import { reshapeView, sourceExtents, viewOf } from "../layout/view.js";
+import { likeRowOf, reshapeView, viewOf } from "../layout/view.js";
 import type { Site } from "../mapped/builder.js";
 import type { MappedOp } from "../mapped/graph.js";
-import { wideType } from "../mapped/kernels.js";
 import type { Mapper } from "./mapper.js";
 import { mutable, store } from "./mutable.js";
 import { mapFormula } from "./nest.js";
 import { copyTo, holdWhole } from "./relayout.js";
-import { perWord, spreadLayout } from "./spread.js";
+import { spreadLayout } from "./spread.js";
 import { cast, leaf } from "./terms.js";
 import {
   elementsOf,
@@ -55,12 +54,6 @@ function stackOf(mapper: Mapper, value: Value, { axis, length, step }: Slices, c
   return transpose(mapper, reshape(mapper, used, split), [axis, ...range(split.length).toSpliced(axis, 1)]);
 }
 
-/** The cursor's block on each tile of a variable. */
-function cursorBeside(mapper: Mapper, cursor: VariableId, { tiles }: Pick<Layout, "tiles">): Block {
-  const [first] = mapper.variables[cursor].tiles;
-  return { variable: cursor, dtype: "i32", blocks: tiles.map((tile) => tile - first) };
-}
-
 export function placeRow(
   mapper: Mapper,
   { stack, cursor, outer }: RecipeOf<"row">,
@@ -68,12 +61,8 @@ export function placeRow(
   hint?: Layout,
 ): Placed {
   const source = stack.placed?.view;
-  const near = source?.pieces.length && {
-    order: renameOrder(source.order, range(row.shape.length, 1)),
-    near: sourceExtents({ ...source, pieces: source.pieces.slice(0, 1) }).slice(1),
-  };
-  const layout =
-    hint && hint.blockSize % perWord(row.dtype) === 0 ? hint : spreadLayout(mapper, row, near || {});
+  const near = source?.pieces.length ? likeRowOf(source) : {};
+  const layout = hint && hint.blockSize % perWord(row.dtype) === 0 ? hint : spreadLayout(mapper, row, near);
   const all = stacked(layout, stack.shape[0]);
   const held = mapper.at(outer, () => {
     const { view } = mapper.place(stack, all);
@@ -87,7 +76,7 @@ export function placeRow(
   const { blockSize } = layout;
   const rows = {
     stack: mapper.blocks(held),
-    cursor: cursorBeside(mapper, cursor, layout),
+    cursor: mapper.blocksOn(cursor, layout.tiles),
     length: blockSize,
     pitch: blockSize,
   };
@@ -139,7 +128,7 @@ export class DeviceLoop {
     const pitch = roundUp(layout.blockSize, VECTOR_BYTES / bytesOf(value.dtype));
     const all = stacked({ ...layout, blockSize: pitch }, trips);
     const stack = mapper.variable(value.dtype, all);
-    const cursor = cursorBeside(mapper, this.counter(), layout);
+    const cursor = mapper.blocksOn(this.counter(), layout.tiles);
     // A variable's life starts where one step writes all of it.
     mapper.at({ sequence: this.outer.sequence }, () => mapper.fill(stack, 0));
     const rows = { stack: mapper.blocks(stack), cursor, length: layout.blockSize, pitch };
@@ -174,13 +163,7 @@ export class DeviceLoop {
   private counter(): VariableId {
     const { mapper, outer } = this;
     this.cursor ??= mapper.at(outer, () => {
-      const { firstTile, tileCount } = mapper.groups[outer.group];
-      const tiles = mapper.column(tileCount, firstTile);
-      const cursor = mapper.variable("i32", {
-        ...geometryOf([tileCount], [1], rowMajor(1)),
-        partStrides: [1],
-        tiles,
-      });
+      const cursor = mapper.variable("i32", mapper.onePerTile());
       mapper.fill(cursor, 0);
       return cursor;
     });

@@ -1,4 +1,5 @@
 // A graph's inputs, outputs and states, and its calls to the host.
+
 import { array } from "../../ir/base/array.js";
 import { range, stridesOf, sum, type TensorType } from "../../ir/base/shape.js";
 import type { OpOf, State, StatePart } from "../../ir/graph/graph.js";
@@ -8,7 +9,7 @@ import type { Layout } from "../layout/layout.js";
 import { stridedView } from "../layout/view.js";
 import { transfersOf } from "../partition/batching.js";
 import { shardShape } from "../partition/shards.js";
-import { slotsOf } from "../partition/slots.js";
+import { firstOfEachSlot, slotsOf } from "../partition/slots.js";
 import { outputDType } from "../passes/output-sums.js";
 import type { Mapper } from "./mapper.js";
 import { mutable, placeMutable } from "./mutable.js";
@@ -110,10 +111,7 @@ export function placeState(
     mapper.at({ sequence: setting ? entries.configure : entries.load }, () =>
       stream(mapper, openPort(mapper, channel, "in", copy, variable)),
     );
-    // The first replica of each group speaks for it.
-    const slotOf = channel.slotOf.map((slot, replica) =>
-      channel.slotOf.indexOf(slot) === replica ? slot : -1,
-    );
+    const slotOf = firstOfEachSlot(channel.slotOf);
     if (assigned)
       mapper.at({ sequence: entries.read }, () =>
         stream(mapper, openPort(mapper, { ...channel, slotOf }, "out", copy, variable)),

@@ -1,5 +1,5 @@
 // Maps fused expressions, with or without a reduction, to nests of loops on the tiles.
-import { bytesOf, type DType } from "../../ir/base/dtype.js";
+import { bytesOf, type DType, wideType } from "../../ir/base/dtype.js";
 import { identityOf } from "../../ir/base/scalar-ops.js";
 import { product, range, type Shape, sizeBytes, sum, type TensorType } from "../../ir/base/shape.js";
 import type { OpOf } from "../../ir/graph/graph.js";
@@ -17,7 +17,7 @@ import {
 import { type Order, unitReshape } from "../layout/order.js";
 import type { Use } from "../layout/uses.js";
 import { stridedView } from "../layout/view.js";
-import { structureOf, wideType } from "../mapped/kernels.js";
+import { structureOf } from "../mapped/kernels.js";
 import type { Mapper } from "./mapper.js";
 import { grainOf, sourceFor } from "./operands.js";
 import { describeSplit } from "./products/describe.js";

@@ -1,4 +1,6 @@
 // What users place themselves: `mapTo`, and their own vertices.
+
+import { perWord } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
 import { ceilDiv, product, range, type Shape, showShape, type TensorType } from "../../ir/base/shape.js";
 import type { Mapping, OpOf } from "../../ir/graph/graph.js";
@@ -8,7 +10,6 @@ import { rowMajor } from "../layout/order.js";
 import { cornerOf, isBroadcast, type View } from "../layout/view.js";
 import type { Mapper } from "./mapper.js";
 import { addRelayout, copyTo, deliver } from "./relayout.js";
-import { perWord } from "./spread.js";
 import { elementsOf, placedValue, type Value, wholeVariable } from "./value.js";
 
 function refuse(mapper: Mapper, why: string): Error {

@@ -1,14 +1,15 @@
 // The one routine that brings any view into any layout, by the route that route.ts finds cheapest.
+
+import { perWord, wideType } from "../../ir/base/dtype.js";
 import { product, roundUp } from "../../ir/base/shape.js";
 import type { VariableId } from "../../ir/program/program.js";
 import type { Block } from "../../ir/vertex/kinds/bound.js";
 import { isPadded, type Layout } from "../layout/layout.js";
 import { residentBlocks } from "../layout/local.js";
 import { hasHoles, type View } from "../layout/view.js";
-import { wideType } from "../mapped/kernels.js";
 import type { Mapper } from "./mapper.js";
 import { lengthened, planRoute } from "./route.js";
-import { perWord, spreadLayout, storageLayout } from "./spread.js";
+import { spreadLayout, storageLayout } from "./spread.js";
 import { type Placed, type Value, wholeVariable } from "./value.js";
 
 /** The same view over variables of the site's tile group, which links bring from any other IPU. */

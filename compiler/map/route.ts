@@ -2,7 +2,7 @@
 //
 // An exchange moves whole words, and its code grows with its contiguous runs. So where the orders
 // differ, a vertex rearranges each block first, afterwards, or halfway between two exchanges.
-import { bytesOf } from "../../ir/base/dtype.js";
+import { bytesOf, perWord } from "../../ir/base/dtype.js";
 import { product, roundUp, type Shape, sameShape, sum } from "../../ir/base/shape.js";
 import type { VariableId } from "../../ir/program/program.js";
 import type { Access } from "../../ir/vertex/kinds/bound.js";
@@ -29,7 +29,7 @@ import { covered } from "../layout/spans.js";
 import { applyView, hasHoles, sourceExtents, type View, viewOf, withoutBorder } from "../layout/view.js";
 import { copyNest, nestKernel } from "../mapped/kernels.js";
 import type { Mapper } from "./mapper.js";
-import { cutRules, perWord, rowMultiple, spreadLayout } from "./spread.js";
+import { cutRules, rowMultiple, spreadLayout } from "./spread.js";
 
 /** One op of a route, which writes a variable in `layout`. The first hop reads the view, and each other the hop before it. */
 export type Hop = { readonly layout: Layout } & (

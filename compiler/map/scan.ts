@@ -1,5 +1,6 @@
 // Running totals: each block totals itself, the totals are scanned, and each block starts from those before it.
 
+import { wideType } from "../../ir/base/dtype.js";
 import { type Combiner, identityOf } from "../../ir/base/scalar-ops.js";
 import { product } from "../../ir/base/shape.js";
 import { scanVertex } from "../../ir/vertex/kinds/scan.js";
@@ -7,7 +8,6 @@ import { scanPricer } from "../cost/lookup-cost.js";
 import { cheapestCut } from "../layout/cuts.js";
 import { roomOf } from "../layout/layout.js";
 import { rowMajor } from "../layout/order.js";
-import { wideType } from "../mapped/kernels.js";
 import type { Mapper } from "./mapper.js";
 import { addNest, mapFormula } from "./nest.js";
 import { addRelayout, deliver } from "./relayout.js";

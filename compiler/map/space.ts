@@ -1,5 +1,5 @@
 // The candidates for where a nest runs: the cut of its space, and the order of its results.
-import { bytesOf, type DType } from "../../ir/base/dtype.js";
+import { bytesOf, type DType, perWord } from "../../ir/base/dtype.js";
 import { product, range, type Shape, sameShape, showShape } from "../../ir/base/shape.js";
 import { panelOf } from "../../ir/program/target.js";
 import { exchangeCycles, runCyclesAt } from "../cost/exchange-cost.js";
@@ -19,7 +19,7 @@ import type { Use } from "../layout/uses.js";
 import { isBroadcast, sourceExtents } from "../layout/view.js";
 import type { Candidate } from "./choices.js";
 import type { Mapper } from "./mapper.js";
-import { cutRules, isCrowded, layoutOf, perWord, rowMultiple } from "./spread.js";
+import { cutRules, isCrowded, layoutOf, rowMultiple } from "./spread.js";
 import type { Value } from "./value.js";
 
 const LEAST_CHANNELS = 8;

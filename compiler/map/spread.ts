@@ -11,10 +11,6 @@ import type { Mapper } from "./mapper.js";
 /** Rows are cut in multiples of this, so that they are whole vectors and meet the matrix unit's grains. */
 const CUT_MULTIPLE = 8;
 
-export function perWord(dtype: DType): number {
-  return 4 / bytesOf(dtype);
-}
-
 /** Rows of a narrow type are padded to this, so that they move in words and are computed in vectors. */
 export function rowMultiple(dtype: DType): number {
   return bytesOf(dtype) < 4 ? 4 : 1;

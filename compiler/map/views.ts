@@ -1,11 +1,10 @@
 // Reshapes, slices and the like. Nearly always they move nothing.
 
-import { product, range, type Shape, sameShape, sum, type TensorType } from "../../ir/base/shape.js";
+import { inverse, product, range, type Shape, sameShape, sum, type TensorType } from "../../ir/base/shape.js";
 import { inferTypes } from "../../ir/graph/infer.js";
 import { type Layout, renameLayout } from "../layout/layout.js";
 import {
   innerAxis,
-  inverse,
   type Order,
   reshapeGroups,
   reshapeOrder,

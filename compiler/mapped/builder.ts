@@ -1,4 +1,5 @@
 // Collects the variables and ops of a mapped graph. It chooses nothing.
+
 import type { DType } from "../../ir/base/dtype.js";
 import { product } from "../../ir/base/shape.js";
 import type {
@@ -11,7 +12,8 @@ import type {
 } from "../../ir/program/program.js";
 import type { Access, Block, BoundVertex } from "../../ir/vertex/kinds/bound.js";
 import type { Nest, Term } from "../../ir/vertex/kinds/nest.js";
-import { type Layout, partsOf } from "../layout/layout.js";
+import { geometryOf, type Layout, layoutOn, partsOf } from "../layout/layout.js";
+import { rowMajor } from "../layout/order.js";
 import type { MappedAction, MappedOp, MappedPort, MappedVariable } from "./graph.js";
 import { Journal } from "./journal.js";
 import { column, copyNest, nestKernel, vertexKernel } from "./kernels.js";
@@ -116,6 +118,18 @@ export class MappedBuilder {
   blocks(variable: VariableId): Block {
     const { dtype, tiles } = this.variables[variable];
     return { variable, dtype, blocks: this.column(tiles.length) };
+  }
+
+  /** The layout of one element on each tile of the site's group, as a loop's counter has. */
+  onePerTile(): Layout {
+    const { firstTile, tileCount } = this.groups[this.site.group];
+    return layoutOn(geometryOf([tileCount], [1], rowMajor(1)), [1], this.column(tileCount, firstTile));
+  }
+
+  /** The blocks on `tiles` of a variable in that layout. */
+  blocksOn(variable: VariableId, tiles: Int32Array): Block {
+    const { dtype, tiles: own } = this.variables[variable];
+    return { variable, dtype, blocks: tiles.map((tile) => tile - own[0]) };
   }
 
   append(action: WithoutSite<MappedAction>): void {

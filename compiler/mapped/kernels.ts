@@ -1,5 +1,5 @@
 // Turns vertices into kernels. Equal ones become one object, on which prices and backends cache their work.
-import type { DType } from "../../ir/base/dtype.js";
+import { wideType } from "../../ir/base/dtype.js";
 import type { VariableId } from "../../ir/program/program.js";
 import { inPlace } from "../../ir/vertex/in-place.js";
 import type { Access, Block, BoundVertex } from "../../ir/vertex/kinds/bound.js";
@@ -119,12 +119,6 @@ export function copyNest(from: Access, to: Block, sizes: readonly number[]): Nes
     sources: new Map([[0, { offset: from.offset, strides: from.strides, block: from }]]),
     outputs: [{ term, block: to }],
   };
-}
-
-/** The 32-bit type that holds every value of `dtype`. */
-export function wideType(dtype: DType): DType {
-  if (dtype === "f16" || dtype === "f32") return "f32";
-  return dtype === "u32" ? "u32" : "i32";
 }
 
 /** `count` consecutive numbers from `first + start`, which wrap round after `period`. */

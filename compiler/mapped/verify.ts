@@ -1,6 +1,6 @@
 // Checks what later stages take for granted of a mapped graph. A failure is a bug in the compiler.
 
-import { bytesOf } from "../../ir/base/dtype.js";
+import { perWord } from "../../ir/base/dtype.js";
 import { allSteps } from "../../ir/program/walk.js";
 import { movesWholeWords } from "../layout/boxes.js";
 import type { MappedGraph, MappedOp } from "./graph.js";
@@ -31,7 +31,7 @@ function faultOf(op: MappedOp, graph: MappedGraph, written: ReadonlySet<number>)
       variables[from].dtype !== dtype || variables[from].group !== group || variables[from].partOf,
   );
   if (stray) return `v${stray.from} has copies, or another type or IPU than v${op.to}`;
-  return op.copies.every(({ plan }) => movesWholeWords(plan, 4 / bytesOf(dtype)))
+  return op.copies.every(({ plan }) => movesWholeWords(plan, perWord(dtype)))
     ? undefined
     : "it moves parts of words";
 }

@@ -1,4 +1,5 @@
 // Ways to go over the ops of a mapped graph.
+
 import { sum } from "../../ir/base/shape.js";
 import {
   analyseLiveness,
@@ -8,7 +9,7 @@ import {
   touchesFrom,
 } from "../../ir/program/liveness.js";
 import type { Port, Step, Stream, VariableId } from "../../ir/program/program.js";
-import { type Accesses, accessesOf, deepAccessesOf, mapChildren } from "../../ir/program/walk.js";
+import { type Accesses, accessesOf, deepAccessesOf, mapChildren, mapEntries } from "../../ir/program/walk.js";
 import type { MappedGraph, MappedOp } from "./graph.js";
 
 /** The variables that an op itself touches, leaving out the ops inside it. */
@@ -89,10 +90,9 @@ export function mapSequences(
   graph: MappedGraph,
   change: (sequence: readonly MappedOp[]) => readonly MappedOp[],
 ): MappedGraph {
-  const { load, configure, run, read } = graph.entries;
   return {
     ...graph,
     functions: graph.functions.map((sequence) => change(sequence)),
-    entries: { load: change(load), configure: change(configure), run: change(run), read: change(read) },
+    entries: mapEntries(graph.entries, change),
   };
 }

@@ -19,7 +19,7 @@ import {
   type OutputMode,
   type ValueId,
 } from "../../ir/graph/graph.js";
-import { nameOf } from "../../ir/graph/names.js";
+import { asRecomputed, nameOf } from "../../ir/graph/names.js";
 import { prune } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { outputDType } from "../passes/output-sums.js";
@@ -86,14 +86,6 @@ interface Part {
 
 function isTotal(node: Node): node is Node<OpOf<"machine"> & { action: "total" }> {
   return isOp(node, "machine") && node.op.action === "total";
-}
-
-function recomputed(node: Node): Node {
-  const { label } = node.origin;
-  return {
-    ...node,
-    origin: { ...node.origin, pass: "recompute", ...(label && { label: `${label}.again` }) },
-  };
 }
 
 class Batching {
@@ -293,7 +285,11 @@ class Batching {
           ? inputs
           : this.isHeld(node)
             ? [writer.read(inputKey(node.op.name), body.types[node.outputs[0]])]
-            : into.copy(again.has(node) ? recomputed(node) : node, body, inputs);
+            : into.copy(
+                again.has(node) ? { ...node, origin: asRecomputed(node.origin) } : node,
+                body,
+                inputs,
+              );
       for (const [i, id] of node.outputs.entries()) {
         const x = outputs[i];
         renamed[id] = x;

@@ -1,12 +1,13 @@
 // What a machine, or a number of replicas, cannot do.
-import { bytesOf } from "../../ir/base/dtype.js";
+
 import { badInput, TilewrightError, unsupported } from "../../ir/base/errors.js";
-import { range, sum } from "../../ir/base/shape.js";
+import { range } from "../../ir/base/shape.js";
 import { showCount } from "../../ir/base/table.js";
 import type { Graph, ReplicaGroups } from "../../ir/graph/graph.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import type { Schedule } from "../../ir/program/program.js";
 import { TARGETS, targetNamed } from "../../ir/program/target.js";
+import { streamingBytesOf } from "../cost/memory.js";
 import { nodesIn, placeOf } from "./placement.js";
 
 function checkGroups({ size, stride }: ReplicaGroups, replicas: number, what: string): void {
@@ -48,8 +49,7 @@ export function checkMachine({ body, states }: Graph, options: ResolvedOptions):
 
 export function checkStreamingMemory({ remoteBuffers, target, options }: Schedule): void {
   for (const ipu of range(options.ipus)) {
-    const own = remoteBuffers.filter((buffer) => buffer.ipu === ipu);
-    const bytes = sum(own.map(({ rows, rowSize, dtype }) => rows * rowSize * bytesOf(dtype)));
+    const bytes = streamingBytesOf({ remoteBuffers }, ipu);
     if (bytes > target.streamingBytes)
       throw new TilewrightError(
         "out-of-memory",

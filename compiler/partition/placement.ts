@@ -1,15 +1,16 @@
 // From stages to IPUs. Afterwards every node says where it runs, and data crosses only at transfers.
+
 import { badInput, unsupported } from "../../ir/base/errors.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { type Body, bodiesOf, type Hints, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
+import { locationOf } from "../../ir/graph/names.js";
 import { mapBodies, rewriteBody } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { Roles } from "./roles.js";
 import { stagesOf } from "./stages.js";
 
 export function placeOf({ origin }: Node): string {
-  const { op, path, source } = origin;
-  return [op, path && `in ${path}`, source && `at ${source}`].filter(Boolean).join(" ");
+  return [origin.op, locationOf(origin)].filter(Boolean).join(" ");
 }
 
 /** With those of the bodies inside it. */

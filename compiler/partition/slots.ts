@@ -21,3 +21,8 @@ export function hasOwnPort({ type }: State, { shardedOver }: StatePart, options:
     !shardedOver || (shardedOver.size === options.replicationFactor && type.shape[0] % shardedOver.size === 0)
   );
 }
+
+/** For an outward port: of the replicas that share a slot, only the first sends it. The others get -1. */
+export function firstOfEachSlot(slotOf: readonly number[]): number[] {
+  return slotOf.map((slot, replica) => (slotOf.indexOf(slot) === replica ? slot : -1));
+}

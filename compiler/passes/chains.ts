@@ -2,11 +2,10 @@
 // and which units repeat. Two units repeat each other when they and their chains have the same structure:
 // the same ops on the same types, whatever their names and weights. That finds the layers of a traced or
 // an imported graph, forward and backward, without being told where they are.
-import { product, range } from "../../ir/base/shape.js";
+import { inverse, product, range } from "../../ir/base/shape.js";
 import { type Body, isOp, type Node, type OpKind, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/names.js";
 import { isView, VIEWS } from "../../ir/graph/rewrite.js";
-import { inverse } from "../layout/order.js";
 import { hashOf } from "../mapped/memo.js";
 import type { Fusion } from "./fuse.js";
 

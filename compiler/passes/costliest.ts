@@ -1,6 +1,8 @@
 // Chooses the op that a fused group is reported under, so that `x.cos().cast("f16")` is a "cos".
+
 import type { ScalarOp } from "../../ir/base/scalar-ops.js";
 import type { Node, Origin } from "../../ir/graph/graph.js";
+import { userOpKey } from "../../ir/graph/names.js";
 
 /** Rough work for each element, beside an addition's 1. These only rank ops; they price nothing. */
 const WEIGHTS: readonly (readonly [weight: number, ops: readonly ScalarOp[]])[] = [
@@ -19,8 +21,7 @@ export function costliestOrigin(nodes: readonly Node[]): Origin {
   const totals = new Map<string, number>();
   let best = { origin: nodes[0].origin, total: 0 };
   for (const node of nodes) {
-    const { op, path, source, pass } = node.origin;
-    const key = JSON.stringify([op, path, source, pass]);
+    const key = userOpKey(node.origin);
     const total = (totals.get(key) ?? 0) + weightOf(node);
     totals.set(key, total);
     if (total >= best.total) best = { origin: node.origin, total };

@@ -9,7 +9,8 @@
 // Each unit has casts of its own, so the body must be simplified before this pass and not after it.
 
 import { array, type HostArray } from "../../ir/base/array.js";
-import { type DType, HALF_MAX } from "../../ir/base/dtype.js";
+import type { DType } from "../../ir/base/dtype.js";
+import { clampToHalf } from "../../ir/base/half.js";
 import { isComparison } from "../../ir/base/scalar-ops.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { assignedKeys, consumersOf, producersOf } from "../../ir/graph/dataflow.js";
@@ -41,8 +42,6 @@ interface Converted {
 function sourceName({ op }: Node): string | undefined {
   return op.kind === "input" ? `input ${op.name}` : op.kind === "state" ? `state ${op.key}` : undefined;
 }
-
-const saturated = (value: number): number => Math.max(-HALF_MAX, Math.min(HALF_MAX, value));
 
 class Narrowing {
   readonly into = new BodyBuilder();
@@ -135,7 +134,7 @@ class Narrowing {
     const limits =
       op.kind === "pad" && (form === "narrow" || (form === "finite" && Math.abs(op.value) >= HUGE));
     return this.into.copy(
-      limits ? { ...node, op: { ...op, value: saturated(op.value) } } : node,
+      limits ? { ...node, op: { ...op, value: clampToHalf(op.value) } } : node,
       this.body,
       node.inputs.map((id) => this.get(id, form, node)),
     );

@@ -7,6 +7,7 @@
 //   e / sum(e)            in [0, 1], since the sum is at least 1
 
 import { HALF_MAX, isFloat, RANGE } from "../../ir/base/dtype.js";
+import { clampToHalf } from "../../ir/base/half.js";
 import type { ScalarOp } from "../../ir/base/scalar-ops.js";
 import { product, sameShape } from "../../ir/base/shape.js";
 import { producersOf } from "../../ir/graph/dataflow.js";
@@ -142,8 +143,7 @@ export class Ranges {
   of(id: ValueId): Range {
     const range = this.computed[id];
     if (this.body.types[id].dtype !== "f16" || this.assumed.unrounded?.(id)) return range;
-    const rounded = (x: number): number =>
-      Math.abs(x) < 2 ** -24 ? 0 : Math.max(-HALF_MAX, Math.min(HALF_MAX, x));
+    const rounded = (x: number): number => (Math.abs(x) < 2 ** -24 ? 0 : clampToHalf(x));
     return { ...range, low: rounded(range.low), high: rounded(range.high) };
   }
 

@@ -3,11 +3,11 @@
 // The forward pass is cut into segments. Only what passes from one segment to another is kept, and
 // a segment's nodes are repeated just before the first backward node that needs one of them. Random
 // bits are a hash of a key, so dropout draws the same mask again.
-import { bytesOf } from "../../ir/base/dtype.js";
-import { product } from "../../ir/base/shape.js";
+import { product, sizeBytes } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { frozenValues } from "../../ir/graph/dataflow.js";
 import { type Body, hasEffect, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
+import { asRecomputed } from "../../ir/graph/names.js";
 import { isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { bestCuts } from "./checkpoints.js";
 import { fuse } from "./fuse.js";
@@ -104,7 +104,7 @@ class Recomputing {
         : node.outputs.map((id) => ({
             from,
             to: lastUse.get(id) ?? from,
-            bytes: product(types[id].shape) * bytesOf(types[id].dtype),
+            bytes: sizeBytes(types[id]),
             saved: saved.has(id),
           })),
     );
@@ -148,13 +148,8 @@ class Recomputing {
 }
 
 function repeated(node: Node): Node {
-  const { label } = node.origin;
   const { recompute: _, sideBySide: __, ...hints } = node.hints;
-  return {
-    ...node,
-    origin: { ...node.origin, pass: "recompute", ...(label !== undefined && { label: `${label}.again` }) },
-    hints,
-  };
+  return { ...node, origin: asRecomputed(node.origin), hints };
 }
 
 /**

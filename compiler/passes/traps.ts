@@ -10,6 +10,7 @@ import { isComparison } from "../../ir/base/scalar-ops.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { consumersOf, producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type OpKind, type Origin, type ValueId } from "../../ir/graph/graph.js";
+import { locationOf, userOpKey } from "../../ir/graph/names.js";
 import { isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import type { Schedule } from "../../ir/program/program.js";
 import { fuse, type Unit } from "./fuse.js";
@@ -33,8 +34,8 @@ const ARITHMETIC: readonly OpKind[] = [
 const PASS = { backward: "the gradient of ", recompute: "", update: "" } as const;
 
 /** The end of a message, such as " (in fc1 at model.ts:14)". */
-export function placeOf({ path, source }: Origin): string {
-  const place = [path && `in ${path}`, source && `at ${source}`].filter(Boolean).join(" ");
+export function placeOf(origin: Origin): string {
+  const place = locationOf(origin);
   return place && ` (${place})`;
 }
 
@@ -47,8 +48,7 @@ function opsIn({ nodes }: Body): Map<Node, Node[]> {
   const ops = new Map<Node, Node[]>();
   let [current, last]: [Node[], string] = [[], ""];
   for (const node of nodes) {
-    const { op, path, source, pass } = node.origin;
-    const key = JSON.stringify([op, path, source, pass]);
+    const key = userOpKey(node.origin);
     // Sources and views take the origin of whichever op needed them first.
     const computes = ARITHMETIC.includes(node.op.kind);
     if (computes && key !== last) [current, last] = [[], key];

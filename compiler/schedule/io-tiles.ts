@@ -5,12 +5,17 @@
 //   in x; work; out y      becomes      hand in x[i]; send y[i − 1]; fetch x[i + 1]; work; hand out y[i]
 //
 // The first and the last call differ from the rest, so a loop around them has its first and last trip written out.
-import { bytesOf } from "../../ir/base/dtype.js";
-import { range } from "../../ir/base/shape.js";
-import type { Schedule, Sequence, Step, TileGroup, Variable } from "../../ir/program/program.js";
-import { type Accesses, allSteps, deepAccesses, mapChildren } from "../../ir/program/walk.js";
 
-type StreamStep = Extract<Step, { kind: "stream" }>;
+import { bytesOf } from "../../ir/base/dtype.js";
+import type { Schedule, Sequence, Step, TileGroup, Variable } from "../../ir/program/program.js";
+import {
+  type Accesses,
+  allSteps,
+  deepAccesses,
+  mapChildren,
+  type StreamStep,
+} from "../../ir/program/walk.js";
+import { blockForBlock, listBoxes } from "../layout/boxes.js";
 
 /** Each list is one call, or empty, so that all the places that need it share its code. */
 interface Section {
@@ -156,16 +161,7 @@ class Overlapping {
     const tiles = own.tiles.map(() => firstTile + (this.turns[own.group]++ % tileCount));
     const variable = this.variables.push({ ...own, group, tiles, role: "temporary", interleaved: false }) - 1;
     const inward = this.program.ports[step.port].direction === "in";
-    const [parts, zeros] = [Int32Array.from(range(own.parts)), new Int32Array(own.parts)];
-    const shapes = [{ loops: [], run: own.blockSize }];
-    const boxes = {
-      shapes,
-      shape: zeros,
-      fromPart: parts,
-      fromOffset: zeros,
-      toPart: parts,
-      toOffset: zeros,
-    };
+    const boxes = listBoxes(blockForBlock(own.parts, own.blockSize));
     const [from, to] = inward ? [variable, step.variable] : [step.variable, variable];
     return {
       inward,

@@ -1,7 +1,8 @@
 // Joins independent work of one kind into one step, so that it shares a sync. A step moves no further
 // than the start of its epoch, and only past steps that it does not depend on.
+
 import type { Action, Schedule, Sequence, Step } from "../../ir/program/program.js";
-import { accessesOf, isAction, mapChildren } from "../../ir/program/walk.js";
+import { accessesOf, isAction, mapChildren, mapEntries } from "../../ir/program/walk.js";
 import { blockBytes } from "../cost/resident.js";
 import type { Emitted } from "../emit/emit.js";
 
@@ -69,10 +70,10 @@ function joinSequence(sequence: Sequence, program: Emitted): Step[] {
 export function joinSteps(emitted: Emitted): Schedule {
   const { epochs: _, functions, entries, ...rest } = emitted;
   const join = (sequence: Sequence): Step[] => joinSequence(sequence, emitted);
-  const { load, configure, run, read } = entries;
+
   return {
     ...rest,
     functions: functions.map(join),
-    entries: { load: join(load), configure: join(configure), run: join(run), read: join(read) },
+    entries: mapEntries(entries, join),
   };
 }

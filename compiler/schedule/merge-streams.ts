@@ -2,11 +2,10 @@
 // directly, so that they pay the host's latency once. Inputs move up to an earlier one, and outputs down to a later:
 //
 //   in x; work; in label; work; out loss; work; out y    becomes    in x, label; work; out loss, y
-import type { Schedule, Sequence, Step } from "../../ir/program/program.js";
-import { deepAccesses, mapChildren } from "../../ir/program/walk.js";
-import { bytesOnFullestTile, sharesSync } from "../cost/resident.js";
 
-type StreamStep = Extract<Step, { kind: "stream" }>;
+import type { Schedule, Sequence, Step } from "../../ir/program/program.js";
+import { deepAccesses, mapChildren, type StreamStep } from "../../ir/program/walk.js";
+import { bytesOnFullestTile, sharesSync } from "../cost/resident.js";
 
 /** A stream that moves keeps its variable live for longer, so it may have only this much on any tile. */
 const MOST_MOVED_BYTES = 1024;

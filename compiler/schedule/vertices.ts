@@ -1,6 +1,7 @@
 // For passes that change only the code and the fields of a finished schedule's vertices.
+
 import type { Schedule, Sequence, Vertices } from "../../ir/program/program.js";
-import { allSteps, mapChildren } from "../../ir/program/walk.js";
+import { allSteps, mapChildren, mapEntries } from "../../ir/program/walk.js";
 import type { LoopVertex } from "../../ir/vertex/ir.js";
 
 export type Loops = Vertices & { readonly type: LoopVertex };
@@ -26,6 +27,10 @@ export function withVertices(schedule: Schedule, changed: ReadonlyMap<Vertices, 
         ? { ...step, vertices: step.vertices.map((each) => changed.get(each) ?? each) }
         : mapChildren(step, rewritten),
     );
-  const entries = Object.entries(schedule.entries).map(([name, steps]) => [name, rewritten(steps)]);
-  return { ...schedule, functions: schedule.functions.map(rewritten), entries: Object.fromEntries(entries) };
+
+  return {
+    ...schedule,
+    functions: schedule.functions.map(rewritten),
+    entries: mapEntries(schedule.entries, rewritten),
+  };
 }

@@ -1,5 +1,6 @@
 // Gradients of the primitives that combine or pick elements: reduce, scan, sort, gather and scatter.
-import { product, range } from "../../ir/base/shape.js";
+
+import { inverse, product, range } from "../../ir/base/shape.js";
 import { add, div, eq, mul, sub, where } from "../ops/arithmetic.js";
 import { movedim } from "../ops/views.js";
 import {
@@ -15,11 +16,11 @@ import {
   stretch,
   withOrder,
   withShape,
+  zerosFor,
 } from "../primitives.js";
 import type { Value } from "../value.js";
 import type { Rule } from "./rule.js";
 
-const zerosLike = (x: Value): Value => filled(x.shape, 0, x.dtype);
 const scanBack = (fn: "add" | "mul", x: Value, axis: number): Value =>
   reverse(scan(fn, reverse(x, [axis]), axis), [axis]);
 
@@ -37,10 +38,7 @@ function productOfOthers(x: Value, axes: readonly number[]): Value {
     shifted(scan("mul", rows, last), last, 1, 1),
     shifted(scanBack("mul", rows, last), last, -1, 1),
   );
-  return withOrder(
-    withShape(others, moved.shape),
-    order.map((_, axis) => order.indexOf(axis)),
-  );
+  return withOrder(withShape(others, moved.shape), inverse(order));
 }
 
 export const reduceRule: Rule<"reduce"> = ({ op: { fn, axes }, inputs: [x], y, g, give }) => {
@@ -58,7 +56,7 @@ export const reduceRule: Rule<"reduce"> = ({ op: { fn, axes }, inputs: [x], y, g
 
 /** Adds each element of `g` to the position along `axis` that `from` names. */
 function sentBack(g: Value, from: Value, x: Value, axis: number): Value {
-  const [table, indices, updates] = [zerosLike(x), from, g].map((each) => movedim(each, axis, -1));
+  const [table, indices, updates] = [zerosFor(x), from, g].map((each) => movedim(each, axis, -1));
   return movedim(scatterRows("add", table, indices, updates, x.shape.length - 1), -1, axis);
 }
 
@@ -80,7 +78,7 @@ export const sortRule: Rule<"sort"> = ({ node, inputs: [x], g, give, pass }) =>
 
 export const gatherRule: Rule<"gather"> = ({ node, op, inputs: [table, indices], g, pass }) =>
   pass.totals.update(node.inputs[0], (sum) =>
-    scatterRows("add", sum ?? zerosLike(table), indices, g, op.batchRank),
+    scatterRows("add", sum ?? zerosFor(table), indices, g, op.batchRank),
   );
 
 export const scatterRule: Rule<"scatter"> = ({ op: { fn, batchRank }, inputs, y, g, give }) => {
@@ -94,7 +92,7 @@ export const scatterRule: Rule<"scatter"> = ({ op: { fn, batchRank }, inputs, y,
     give(0, () => g);
     give(2, () => pick(g));
   } else if (fn === "set") {
-    give(0, () => put("set", g, zerosLike(updates)));
+    give(0, () => put("set", g, zerosFor(updates)));
     give(2, () => {
       const batch = table.shape.slice(0, batchRank);
       const lookups = product(indices.shape.slice(batchRank));

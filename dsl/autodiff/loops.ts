@@ -1,12 +1,13 @@
 // The gradient of a loop. The forward loop writes each trip's residuals into a row of a stack, and a
 // backward loop reads the rows from the last to the first.
+
 import type { TensorType } from "../../ir/base/shape.js";
 import { neededBy } from "../../ir/graph/dataflow.js";
 import { type Body, hasEffect, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { closeBody, outerValues, settle, traceBody } from "../body.js";
-import { tripLimits } from "../control.js";
+import { COUNTER, tripLimits } from "../control.js";
 import { add, gt, sub } from "../ops/arithmetic.js";
-import { emit, filled, gatherRows, scatterRows } from "../primitives.js";
+import { emit, filled, gatherRows, scatterRows, zerosFor } from "../primitives.js";
 import { refuse } from "../scope.js";
 import { currentFrame, inFrame, type Value } from "../value.js";
 import { alongside, extend, InnerTape, Lazy } from "./inner.js";
@@ -14,8 +15,6 @@ import type { Rule, Step } from "./rule.js";
 import { sweep } from "./sweep.js";
 import { varyingOnAnyTrip } from "./varying.js";
 
-const COUNTER: TensorType = { dtype: "i32", shape: [] };
-const zerosOf = ({ shape, dtype }: TensorType): Value => filled(shape, 0, dtype);
 const stackOf = ({ shape, dtype }: TensorType, rows: number): TensorType => ({
   dtype,
   shape: [rows, ...shape],
@@ -61,7 +60,7 @@ function record({ node, op, pass }: Step<"loop">, tape: InnerTape, rows: number)
   });
   tripLimits.set(body, rows);
   return extend(pass.tape, node, (operands) =>
-    emit({ ...op, body }, operands.toSpliced(results.length, 0, ...types.map(zerosOf))),
+    emit({ ...op, body }, operands.toSpliced(results.length, 0, ...types.map(zerosFor))),
   );
 }
 
@@ -113,13 +112,13 @@ export const loopRule: Rule<"loop"> = (step) => {
       seeds,
       wanted.map((i) => body.params[i]),
     );
-    return [...header(trip), ...terms.map((term, j) => term ?? zerosOf(params[own + j]))];
+    return [...header(trip), ...terms.map((term, j) => term ?? zerosFor(params[own + j]))];
   });
   const [count, ...written] = record(step, tape, rows);
   stacks = written;
   const start = [
     ...header(op.trips === undefined ? count : filled([], rows, "i32")),
-    ...wanted.map((i) => gradients[i] ?? zerosOf(inputs[i])),
+    ...wanted.map((i) => gradients[i] ?? zerosFor(inputs[i])),
   ];
   const { assigned, captured } = outerValues(backward);
   const closed = closeBody(backward);

@@ -1,5 +1,5 @@
 // Gradients of `dot` and `conv`. Each is the same primitive again.
-import { range } from "../../ir/base/shape.js";
+import { inverse, range } from "../../ir/base/shape.js";
 import {
   type AxisPair,
   type Hints,
@@ -27,11 +27,7 @@ function renamed(hints: Hints, names: Partial<Record<keyof Split, keyof Split>>)
 }
 
 /** `axes` says which axis of the operand each axis of `x` is. */
-const inOperandOrder = (x: Value, axes: readonly number[]): Value =>
-  withOrder(
-    x,
-    axes.map((_, axis) => axes.indexOf(axis)),
-  );
+const inOperandOrder = (x: Value, axes: readonly number[]): Value => withOrder(x, inverse(axes));
 
 export const dotRule: Rule<"dot"> = ({ node, op, inputs: [a, b], g, give }) => {
   const [freeA, freeB] = [freeAxes(op, 0, a.shape.length), freeAxes(op, 1, b.shape.length)];

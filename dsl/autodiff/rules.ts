@@ -1,6 +1,7 @@
 // The gradient of each primitive.
+
 import { unsupported } from "../../ir/base/errors.js";
-import { range, sum } from "../../ir/base/shape.js";
+import { inverse, range, sum } from "../../ir/base/shape.js";
 import type { OpKind, OpOf } from "../../ir/graph/graph.js";
 import { sum as total } from "../ops/reduce.js";
 import { overlapAdd } from "../ops/windows.js";
@@ -59,12 +60,7 @@ export const PLAIN_RULES: { [K in Exclude<OpKind, "call" | "loop" | "cond">]: Ru
   conv: convRule,
   windows: linear((g, op, x) => overlapAdd(g, x.shape, op)),
   reshape: linear((g, _, x) => withShape(g, x.shape)),
-  transpose: linear((g, { order }) =>
-    withOrder(
-      g,
-      order.map((_, axis) => order.indexOf(axis)),
-    ),
-  ),
+  transpose: linear((g, { order }) => withOrder(g, inverse(order))),
   slice: ({ node, op, inputs: [x], g, pass }) => pass.totals.addSlice(node.inputs[0], x.shape, op, g),
   concat({ op: { axis }, inputs, g, give }) {
     const sizes = inputs.map((x) => x.shape[axis]);

@@ -1,6 +1,7 @@
 // `linalg` over untyped values: checks, batches and the variants of each function.
+
 import { aBoolean } from "../../ir/base/checks.js";
-import { product, range, sameShape, showType } from "../../ir/base/shape.js";
+import { inverse, product, range, sameShape, showType } from "../../ir/base/shape.js";
 import { checkFloat, given, wide } from "../functional/shared.js";
 import * as ops from "../ops/index.js";
 import { convert, stretch, withOrder, withShape } from "../primitives.js";
@@ -66,10 +67,7 @@ function solveAll(solver: (a: Value, b: Value) => Value, a: Value, b: Value): Va
     withShape(a, [count, rows, rows]),
     withShape(sides, [count, rows, copies * columns]),
   );
-  const restored = withOrder(
-    withShape(x, sides.shape),
-    order.map((_, axis) => order.indexOf(axis)),
-  );
+  const restored = withOrder(withShape(x, sides.shape), inverse(order));
   return convert(restored, ops.promote(a.dtype, b.dtype));
 }
 

@@ -1,6 +1,7 @@
 // Elementwise arithmetic, comparisons, logic and casts.
+
 import { bytesOf, type DType, HALF_MAX, isFloat, isInt, RANGE } from "../../ir/base/dtype.js";
-import { roundToHalf } from "../../ir/base/half.js";
+import { HALF_MIN_NORMAL, roundToHalf } from "../../ir/base/half.js";
 import { accepts, type ScalarOp } from "../../ir/base/scalar-ops.js";
 import { showType } from "../../ir/base/shape.js";
 import { customGradient } from "../autodiff/custom.js";
@@ -20,13 +21,11 @@ import {
 
 type Binary = (a: Operand, b: Operand) => Value;
 
-const SMALLEST_NORMAL_HALF = 2 ** -14;
-
 /** Whether rounding to f16 may take more from an operand than its last bits. */
 function spoiltByHalf(x: Operand): boolean {
   if (x instanceof Value) return bytesOf(x.dtype) === 4;
   if (typeof x !== "number" || x === 0 || !Number.isFinite(x)) return false;
-  return Math.abs(x) > HALF_MAX || Math.abs(x) < SMALLEST_NORMAL_HALF;
+  return Math.abs(x) > HALF_MAX || Math.abs(x) < HALF_MIN_NORMAL;
 }
 
 /** Applies a scalar op in `dtype`. What f16 cannot hold, as in `x.div(1e5)` or `x.div(count)`, keeps its f32 value. */

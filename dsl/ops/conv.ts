@@ -1,4 +1,5 @@
 // Convolutions over any number of spatial axes, in PyTorch's layouts.
+
 import { product, range, type Shape, showShape, showType } from "../../ir/base/shape.js";
 import type { PlanOptions, Window } from "../../ir/graph/graph.js";
 import { emit1, padBox, withOrder, withShape } from "../primitives.js";
@@ -7,7 +8,7 @@ import { checkValue, describe, type Value } from "../value.js";
 import { add } from "./arithmetic.js";
 import { checkInteger, tensorOp, unify } from "./operands.js";
 import { planOf } from "./placement.js";
-import { transposedConv } from "./transposed-conv.js";
+import { NO_LEAD, transposedConv } from "./transposed-conv.js";
 
 /** One number for every spatial axis, or one for each. */
 export type PerAxis = number | readonly number[];
@@ -100,8 +101,6 @@ function ungroup(y: Value, input: Value, bias: Value | undefined): Value {
     throw refuse(`the bias must have shape [${shape[0]}], but is ${showType(bias)}`);
   return add(result, withShape(bias, [shape[0], ...space.map(() => 1)]));
 }
-
-const NO_LEAD = [0, 0, 0];
 
 /**
  * An axis that the kernel spans from end to end, as in a convolution over embeddings, joins the

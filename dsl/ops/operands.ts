@@ -1,5 +1,7 @@
 // What ops do with their arguments first: axes, broadcasting and type promotion, by PyTorch's rules.
-import { DTYPES, type DType, HALF_MAX, isFloat, isInt, STORAGE } from "../../ir/base/dtype.js";
+
+import { DTYPES, type DType, isFloat, isInt, STORAGE } from "../../ir/base/dtype.js";
+import { clampToHalf } from "../../ir/base/half.js";
 import { range, type Shape, showShape, showType } from "../../ir/base/shape.js";
 import { convert, filled, stretch } from "../primitives.js";
 import { op, refuse } from "../scope.js";
@@ -93,7 +95,7 @@ export function scalarAs(value: number | boolean, dtype: DType): number {
     throw refuse(`expected a number, but got ${describe(value)}`);
   const number = Number(value);
   if (dtype === "bool") return Number(number !== 0);
-  if (isFloat(dtype)) return dtype === "f16" ? Math.max(-HALF_MAX, Math.min(HALF_MAX, number)) : number;
+  if (isFloat(dtype)) return dtype === "f16" ? clampToHalf(number) : number;
   if (number >= -(2 ** 31) && number < 2 ** 32) return STORAGE[dtype].of(number)[0];
   throw refuse(`${dtype} cannot hold ${number}; cast the tensor to f32 first`);
 }

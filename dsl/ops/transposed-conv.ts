@@ -8,7 +8,8 @@ import type { PlanOptions, Window } from "../../ir/graph/graph.js";
 import { emit1, padBox, reverse, sliceBox, withOrder, withShape } from "../primitives.js";
 import type { Value } from "../value.js";
 
-const NO_LEAD = [0, 0, 0];
+/** No padding on the batch, group and channel axes of the `conv` primitive. */
+export const NO_LEAD = [0, 0, 0];
 
 /**
  * Applies the transpose of a convolution by `w` to `y`. The full result loses `before` and `after`

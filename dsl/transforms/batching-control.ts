@@ -11,7 +11,7 @@ import { closeBody, closedBody, emitAgain, settle, traceBody } from "../body.js"
 import { cond, tripLimits } from "../control.js";
 import { detach, logicalNot, where } from "../ops/arithmetic.js";
 import { any, argmax, sum } from "../ops/reduce.js";
-import { emit, gatherRows, withShape } from "../primitives.js";
+import { emit, gatherRows, withShape, zerosFor } from "../primitives.js";
 import { currentFrame, inFrame, type Value } from "../value.js";
 import {
   type Batch,
@@ -22,7 +22,7 @@ import {
   perExample,
   shared,
 } from "./batched.js";
-import { traceFunction, zerosOf } from "./function.js";
+import { traceFunction } from "./function.js";
 import { scanRows } from "./scan.js";
 
 const FLAG: TensorType = { dtype: "bool", shape: [] };
@@ -142,7 +142,7 @@ export const batchCond: BatchingRule<OpOf<"cond">> = (op, inputs, batch) => {
     cond(
       any(active),
       () => runActive(body, args, active, batch),
-      () => body.results.map((id) => perExample(shared(zerosOf(body.types[id])), batch.size)),
+      () => body.results.map((id) => perExample(shared(zerosFor(body.types[id])), batch.size)),
     );
   const [yes, no] = [branch(op.ifTrue, flag.value), branch(op.ifFalse, logicalNot(flag.value))];
   return yes.map((y, i) => selectRows(flag.value, y, no[i]));

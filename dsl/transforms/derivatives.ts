@@ -7,11 +7,11 @@ import { replay, settle } from "../body.js";
 import { control } from "../control.js";
 import { eye } from "../ops/create.js";
 import { split } from "../ops/views.js";
-import { convert, withShape } from "../primitives.js";
+import { convert, withShape, zerosFor } from "../primitives.js";
 import { checkFunction, checkOptions, op, refuse } from "../scope.js";
 import { leavesOf, matching, rebuild, type Tree } from "../tree.js";
 import { currentFrame, type Value } from "../value.js";
-import { checkResult, snapshot, sweepHere, traceFunction, zerosOf } from "./function.js";
+import { checkResult, snapshot, sweepHere, traceFunction } from "./function.js";
 import { pushForward, tangentOf } from "./tangents.js";
 import { vmap } from "./vmap.js";
 
@@ -67,7 +67,7 @@ export function vjp(fn: TreeFunction, ...primals: Tree[]): [Tree, (cotangent: Tr
       seeds = cotangents.map((each) => frame.idOf(each));
       const floats = params.filter(({ dtype }) => isFloat(dtype));
       const terms = sweepHere(outputs, cotangents, floats);
-      return [...params.map((x) => terms[floats.indexOf(x)] ?? zerosOf(x)), ...outputs];
+      return [...params.map((x) => terms[floats.indexOf(x)] ?? zerosFor(x)), ...outputs];
     });
     const [forward, backward] = splitAt(body.nodes, seeds);
     const known = [...body.params, ...forward.flatMap(({ outputs }) => outputs)];

@@ -3,7 +3,6 @@ import type { TensorType } from "../../ir/base/shape.js";
 import type { Body } from "../../ir/graph/graph.js";
 import { sweep } from "../autodiff/sweep.js";
 import { closeBody, outerValues, traceBody } from "../body.js";
-import { filled } from "../primitives.js";
 import { refuse } from "../scope.js";
 import { leavesOf, type Tree } from "../tree.js";
 import { currentFrame, type Value } from "../value.js";
@@ -36,8 +35,6 @@ export function snapshot(x: Value): Value {
   const frame = currentFrame();
   return frame.valueAt(frame.idOf(x));
 }
-
-export const zerosOf = ({ shape, dtype }: TensorType): Value => filled(shape, 0, dtype);
 
 /** The gradients of `wanted`, by a backward pass over the current frame. Undefined is zero. */
 export function sweepHere(

@@ -3,11 +3,10 @@ import { showType, type TensorType } from "../../ir/base/shape.js";
 import { closeBody, outerValues, settle, traceBody } from "../body.js";
 import { control, SAME_CARRY } from "../control.js";
 import { add } from "../ops/arithmetic.js";
-import { emit, filled, gatherRows, scatterRows } from "../primitives.js";
+import { emit, filled, gatherRows, scatterRows, zerosFor } from "../primitives.js";
 import { checkCount, checkOptions, refuse } from "../scope.js";
 import { leavesOf, matching, rebuild, type Tree } from "../tree.js";
 import { currentFrame, describe, type Value } from "../value.js";
-import { zerosOf } from "./function.js";
 
 export interface ScanOptions {
   /** The number of trips. It is needed only when there is nothing to scan over. */
@@ -41,7 +40,7 @@ export function scanRows(
   });
   const open = { ...traced, params: [...traced.params, ...stacks] };
   const { assigned, captured } = outerValues(open);
-  const start = [filled([], reverse ? length - 1 : 0, "i32"), ...initial, ...stacks.map(zerosOf)];
+  const start = [filled([], reverse ? length - 1 : 0, "i32"), ...initial, ...stacks.map(zerosFor)];
   const loop = { kind: "loop", body: closeBody(open), trips: length } as const;
   const [, ...results] = settle(emit(loop, [...start, ...assigned, ...captured]), assigned);
   return [results.slice(0, initial.length), results.slice(initial.length)];

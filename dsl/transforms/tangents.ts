@@ -11,10 +11,10 @@ import { PARTIALS } from "../autodiff/elementwise.js";
 import { resultsThatVary } from "../autodiff/varying.js";
 import { closeBody, closedBody, emitAgain, interpretBody, outerValues, replay, traceBody } from "../body.js";
 import { tripLimits } from "../control.js";
-import { map } from "../primitives.js";
+import { map, zerosFor } from "../primitives.js";
 import { currentScope } from "../scope.js";
 import { currentFrame, type Value } from "../value.js";
-import { sweepHere, zerosOf } from "./function.js";
+import { sweepHere } from "./function.js";
 
 /** A value and its tangent. Undefined is zero. */
 export interface Dual {
@@ -27,7 +27,7 @@ type TangentRule<O extends Op = Op> = (op: O, inputs: readonly Dual[], varying: 
 
 const primalsOf = (list: readonly Dual[]): Value[] => list.map(({ primal }) => primal);
 const flagsOf = (list: readonly Dual[]): boolean[] => list.map(({ tangent }) => tangent !== undefined);
-export const tangentOf = ({ primal, tangent }: Dual): Value => tangent ?? zerosOf(primal);
+export const tangentOf = ({ primal, tangent }: Dual): Value => tangent ?? zerosFor(primal);
 
 /** A rule that needs only to find tangents, once the node itself is added. */
 function beside<O extends Op = Op>(
@@ -93,7 +93,7 @@ const transposed = beside((op, inputs, outputs) => {
   const nodes = neededBy(body, () => false, body.results.slice(0, open.results.length));
   const found = replay(
     { ...body, nodes: nodes.map((node) => ({ ...node, origin, hints })) },
-    [...primalsOf(inputs), ...tangents, ...outputs.map(zerosOf), ...assigned, ...captured],
+    [...primalsOf(inputs), ...tangents, ...outputs.map(zerosFor), ...assigned, ...captured],
     // The first node is the op itself, which is there already.
     (node) => (node.outputs === body.nodes[0].outputs ? outputs : undefined),
   );

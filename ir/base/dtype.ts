@@ -49,3 +49,14 @@ export function isFloat(dtype: DType): dtype is FloatType {
 export function isInt(dtype: DType): dtype is IntType {
   return !isFloat(dtype) && dtype !== "bool";
 }
+
+/** The 32-bit type that holds every value of `dtype`. */
+export function wideType(dtype: DType): DType {
+  if (dtype === "f16" || dtype === "f32") return "f32";
+  return dtype === "u32" ? "u32" : "i32";
+}
+
+/** How many elements make a 32-bit word, which is the unit of an exchange. */
+export function perWord(dtype: DType): number {
+  return 4 / bytesOf(dtype);
+}

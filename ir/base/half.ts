@@ -3,7 +3,7 @@ import { HALF_MAX } from "./dtype.js";
 
 const float = new Float32Array(1);
 const word = new Uint32Array(float.buffer);
-const SMALLEST_NORMAL = 2 ** -14;
+export const HALF_MIN_NORMAL = 2 ** -14;
 
 export function halfToFloat(bits: number): number {
   const sign = bits & 0x8000 ? -1 : 1;
@@ -24,7 +24,7 @@ export function floatToHalf(value: number): number {
   float[0] = value;
   const sign = (word[0] >>> 16) & 0x8000;
   const size = Math.min(Math.abs(float[0]), HALF_MAX);
-  if (size < SMALLEST_NORMAL) {
+  if (size < HALF_MIN_NORMAL) {
     // The last place of an f32 near 0.5 is 2^-24, so the addition does the rounding.
     float[0] = size + 0.5;
     return sign | (word[0] - 0x3f000000);
@@ -36,4 +36,9 @@ export function floatToHalf(value: number): number {
 /** The f16 nearest to a number. */
 export function roundToHalf(value: number): number {
   return halfToFloat(floatToHalf(value));
+}
+
+/** Limits a number to the range of f16, without rounding it. */
+export function clampToHalf(value: number): number {
+  return Math.max(-HALF_MAX, Math.min(HALF_MAX, value));
 }

@@ -59,3 +59,12 @@ export function showShape(shape: Shape): string {
 export function showType(type: TensorType): string {
   return `${type.dtype}${showShape(type.shape)}`;
 }
+
+export function inverse(permutation: readonly number[]): number[] {
+  return permutation.map((_, axis) => permutation.indexOf(axis));
+}
+
+export function divisors(size: number): number[] {
+  const low = range(Math.floor(Math.sqrt(size)), 1).filter((d) => size % d === 0);
+  return [...low, ...low.map((d) => size / d)];
+}

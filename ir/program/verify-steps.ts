@@ -1,5 +1,5 @@
 // The verifier's checks on single steps.
-import { bytesOf } from "../base/dtype.js";
+import { bytesOf, perWord } from "../base/dtype.js";
 import { invariant } from "../base/errors.js";
 import { product } from "../base/shape.js";
 import type { MatmulVertex } from "../vertex/ir.js";
@@ -114,7 +114,7 @@ function checkExchange(transfers: readonly Transfer[], step: Action, program: Sc
     invariant(from.dtype === to.dtype, `${copy} changes the type`);
     invariant(!hasCopies(from), `${copy} sends from a variable with copies`);
     invariant(ipuOf(from) === ipuOf(step) && ipuOf(to) === ipuOf(step), `${copy} leaves the IPU`);
-    checkBoxes(transfer.boxes, { from, to }, 4 / bytesOf(from.dtype), copy);
+    checkBoxes(transfer.boxes, { from, to }, perWord(from.dtype), copy);
     const coverage = written.get(transfer.to) ?? new Coverage(to);
     written.set(transfer.to, coverage);
     invariant(!coverage.add(transfer.boxes, "to"), `${copy} gives an element two writers`);

@@ -1,5 +1,6 @@
 // Ways to go over a program's steps.
-import type { Action, BoxShape, ControlOver, Schedule, Step, VariableId } from "./program.js";
+
+import type { Action, BoxShape, ControlOver, EntryPoint, Schedule, Step, VariableId } from "./program.js";
 
 /** A step of a program, or an op of the compiler's mapped graph. They have the same control flow. */
 export interface AnyStep {
@@ -40,6 +41,16 @@ export function mapChildren<S extends AnyStep>(step: S, change: (inner: readonly
   if (!first) return step;
   return second ? { ...step, ifTrue: first, ifFalse: second } : { ...step, body: first };
 }
+
+/** The sequence of each entry point, changed in the order in which they first run. */
+export function mapEntries<A, B>(
+  { load, configure, run, read }: Readonly<Record<EntryPoint, A>>,
+  change: (sequence: A) => B,
+): Record<EntryPoint, B> {
+  return { load: change(load), configure: change(configure), run: change(run), read: change(read) };
+}
+
+export type StreamStep = Extract<Step, { kind: "stream" }>;
 
 export function isAction(step: Step): step is Action {
   return "group" in step;

@@ -7,8 +7,9 @@
 // - it feeds a statistic: a reduction, an f32 result, a comparison, a divisor or any function that has no f16 form;
 // - its result could pass 65504 where that would change what is stored;
 // - it is part of a function of one value that comes out wrong in f16 for some argument, such as exp(x) - 1.
+
 import { HALF_MAX } from "../base/dtype.js";
-import { floatToHalf, halfToFloat } from "../base/half.js";
+import { clampToHalf, floatToHalf, HALF_MIN_NORMAL, halfToFloat } from "../base/half.js";
 import { range } from "../base/shape.js";
 import { apply, constant, withKey } from "./build.js";
 import type { Expr, LoopVertex, VertexOp } from "./ir.js";
@@ -19,7 +20,6 @@ import { Definitions, type KnownFields, mapValues, variesWithAll, withoutUnused 
 export const STANDS_FOR_HALF = 0;
 
 const rounded = (value: number): number => halfToFloat(floatToHalf(value));
-const saturated = (value: number): number => Math.max(-HALF_MAX, Math.min(HALF_MAX, value));
 const halfConstant = (value: number): Expr => constant("f32", rounded(value));
 const inHalf = (op: VertexOp, ...args: Expr[]): Expr => apply("roundHalf", apply(op, ...args));
 
@@ -92,7 +92,7 @@ const HALF_OPS = {
     halfErf,
   ),
   /** What `saturate` puts round a result that may be infinite. f16 arithmetic does it anyway. */
-  limit: { exact: saturated, bound: saturated, write: (x) => x },
+  limit: { exact: clampToHalf, bound: clampToHalf, write: (x) => x },
 } satisfies Record<string, HalfOp>;
 
 /** One float of the body. */
@@ -126,7 +126,7 @@ const PROBES = [
 const TOLERANCE = 2 ** -7;
 
 const fitsHalf = (value: number): boolean =>
-  value === 0 || (Math.abs(value) >= 2 ** -14 && Math.abs(value) <= HALF_MAX);
+  value === 0 || (Math.abs(value) >= HALF_MIN_NORMAL && Math.abs(value) <= HALF_MAX);
 
 class HalfMath {
   private readonly definitions: Definitions;
@@ -291,7 +291,7 @@ class HalfMath {
       const [exact, half] = [evaluate(x, (value) => value), evaluate(x, rounded)];
       return results.every((result) => {
         const wanted = maySaturate.has(result)
-          ? saturated(exact.get(result) as number)
+          ? clampToHalf(exact.get(result) as number)
           : (exact.get(result) as number);
         const scale = Math.max(Math.min(Math.abs(wanted), HALF_MAX), Math.min(Math.abs(x), 1), 2 ** -16);
         return Math.abs((half.get(result) as number) - wanted) <= TOLERANCE * scale;

@@ -2,7 +2,7 @@
 // Fast mode then sees through the copies into and out of their functions, and prepares each layer's weights once.
 // Other calls stay, since a pipeline makes many to one function with the same weights.
 import type { Program, Sequence, Step } from "../../ir/program/program.js";
-import { allSteps, mapChildren } from "../../ir/program/walk.js";
+import { allSteps, mapChildren, mapEntries } from "../../ir/program/walk.js";
 
 function callsSharedLayer(step: Step): step is Extract<Step, { kind: "call" }> {
   return step.kind === "call" && step.chargedTo !== undefined;
@@ -14,10 +14,10 @@ export function withLayersInlined(program: Program): Program {
     sequence.flatMap((step) =>
       callsSharedLayer(step) ? inlined(program.functions[step.callee]) : mapChildren(step, inlined),
     );
-  const { load, configure, run, read } = program.entries;
+
   return {
     ...program,
     functions: program.functions.map(inlined),
-    entries: { load: inlined(load), configure: inlined(configure), run: inlined(run), read: inlined(read) },
+    entries: mapEntries(program.entries, inlined),
   };
 }

@@ -2,7 +2,7 @@
 
 import { basename, dirname, resolve } from "node:path";
 import { describeEmptyIpus } from "../../compiler/cost/empty-ipus.js";
-import { explainMisfit, explainRemedies } from "../../compiler/cost/fit.js";
+import { explainMisfit, explainRemedies } from "../../compiler/cost/misfit.js";
 import type { Report } from "../../compiler/cost/report.js";
 import { sum } from "../../ir/base/shape.js";
 import { printable, showBytes, showCount, showSeconds, showShare, showTable } from "../../ir/base/table.js";

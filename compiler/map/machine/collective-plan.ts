@@ -1,11 +1,13 @@
 // Chooses how a collective runs. A ring moves the fewest bytes, but in as many steps as it has members; a
 // butterfly takes few steps, but its far partners share links.
+
 import { bytesOf, type DType } from "../../../ir/base/dtype.js";
 import { range, sum } from "../../../ir/base/shape.js";
 import type { OpOf, ReplicaGroups } from "../../../ir/graph/graph.js";
 import type { ResolvedOptions } from "../../../ir/program/options.js";
 import { targetNamed } from "../../../ir/program/target.js";
 import { addBlocksVertex } from "../../../ir/vertex/kinds/collectives.js";
+import { probeBlock } from "../../cost/element-cost.js";
 import { linkCycles, routeBetweenReplicas } from "../../cost/link-cost.js";
 import { vertexCycles } from "../../cost/vertex-cost.js";
 import { sendersOf } from "./group.js";
@@ -27,7 +29,7 @@ function cheapest(collective: Collective, options: ResolvedOptions): [method: Me
   const { size } = groups;
   if (size === 1) return ["a ring", 0];
   const target = targetNamed(options.target);
-  const anyBlock = { variable: 0, dtype, blocks: new Int32Array() };
+  const anyBlock = probeBlock(dtype);
   const { type } = addBlocksVertex(anyBlock, anyBlock, anyBlock, 0);
   /** One link step for a share of the stack, and the vertices that go over that share. */
   const step = (senderOf: (rank: number) => number, share: number, vertices: number, opposed = 0): number => {

@@ -1,16 +1,16 @@
 // Maps collectives. The operands of one node travel together.
+
 import type { DType } from "../../../ir/base/dtype.js";
-import { ceilDiv, range, sizeBytes, type TensorType } from "../../../ir/base/shape.js";
+import { perWord, wideType } from "../../../ir/base/dtype.js";
+import { ceilDiv, sizeBytes, type TensorType } from "../../../ir/base/shape.js";
 import type { OpOf, ReplicaGroups } from "../../../ir/graph/graph.js";
 import type { VariableId } from "../../../ir/program/program.js";
 import { stacked } from "../../layout/layout.js";
 import { residentVariable } from "../../layout/local.js";
-import { renameOrder } from "../../layout/order.js";
-import { sourceExtents } from "../../layout/view.js";
-import { wideType } from "../../mapped/kernels.js";
+import { likeRowOf } from "../../layout/view.js";
 import type { Mapper } from "../mapper.js";
 import { copyTo, fetchView, type Held, holdWhole } from "../relayout.js";
-import { layoutOf, perWord, spreadLayout } from "../spread.js";
+import { layoutOf, spreadLayout } from "../spread.js";
 import { elementsOf, placedValue, splat, type Value, wholeVariable } from "../value.js";
 import { Butterfly } from "./butterfly.js";
 import { cheapestMethod, type Method } from "./collective-plan.js";
@@ -26,10 +26,7 @@ type Fn = OpOf<"collective">["fn"] | "ownRow";
 function holdAsStack(mapper: Mapper, value: Value): Held {
   const [count, ...shape] = value.shape;
   const view = value.placed?.view;
-  const near = view && {
-    order: renameOrder(view.order, range(shape.length, 1)),
-    near: sourceExtents({ ...view, pieces: view.pieces.slice(0, 1) }).slice(1),
-  };
+  const near = view && likeRowOf(view);
   const row = { dtype: value.dtype, shape };
   const tileCount = Math.min(mapper.site.tileCount, ceilDiv(sizeBytes(value), STACK_BYTES));
   const { extents, order } = mapper.at({ tileCount }, () => spreadLayout(mapper, row, near));

@@ -1,5 +1,5 @@
 // The row of a stack that each tile is at.
-import { bytesOf } from "../../../ir/base/dtype.js";
+import { perWord } from "../../../ir/base/dtype.js";
 import { roundUp } from "../../../ir/base/shape.js";
 import type { VariableId } from "../../../ir/program/program.js";
 import { moveCursorVertex, putRowVertex, type Rows, takeRowVertex } from "../../../ir/vertex/kinds/rows.js";
@@ -50,5 +50,5 @@ export class Cursor {
 /** The room that a block of `row` takes in a stack. */
 export function pitchOf(mapper: Mapper, row: VariableId): number {
   const { blockSize, dtype } = mapper.variables[row];
-  return roundUp(blockSize, 4 / bytesOf(dtype));
+  return roundUp(blockSize, perWord(dtype));
 }

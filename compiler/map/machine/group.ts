@@ -5,8 +5,6 @@ import type { ReplicaGroups } from "../../../ir/graph/graph.js";
 import type { VariableId } from "../../../ir/program/program.js";
 import type { Block } from "../../../ir/vertex/kinds/bound.js";
 import { takeRowVertex } from "../../../ir/vertex/kinds/rows.js";
-import { geometryOf } from "../../layout/layout.js";
-import { rowMajor } from "../../layout/order.js";
 import type { Mapper } from "../mapper.js";
 import { constant, ownSlots } from "../ports.js";
 
@@ -46,10 +44,9 @@ export class Group {
   /** The replica's rank, on the tile of each block of a variable. */
   rankBeside(variable: VariableId): Block {
     const { mapper } = this;
-    const { firstTile } = mapper.groups[mapper.site.group];
+
     this.ranks ??= this.loadRanks();
-    const blocks = mapper.variables[variable].tiles.map((tile) => tile - firstTile);
-    return { variable: this.ranks, dtype: "i32", blocks };
+    return mapper.blocksOn(this.ranks, mapper.variables[variable].tiles);
   }
 
   /** Sends a variable, and gives what the member of rank `senderOf(rank)` sent. The last `opposed` blocks go the other way. */
@@ -89,22 +86,18 @@ export class Group {
   private loadRanks(): VariableId {
     const { mapper, groups } = this;
     const replicas = range(mapper.options.replicationFactor);
-    const { firstTile, tileCount } = mapper.groups[mapper.site.group];
+    const { tileCount } = mapper.groups[mapper.site.group];
     const shape = [tileCount];
     const ranks = replicas.flatMap((replica) =>
       new Array<number>(tileCount).fill(Math.floor(replica / groups.stride) % groups.size),
     );
-    const everywhere = {
-      ...geometryOf(shape, [1], rowMajor(1)),
-      partStrides: [1],
-      tiles: mapper.column(tileCount, firstTile),
-    };
+
     const value = constant(
       mapper,
       array(ranks, [replicas.length, tileCount], "i32"),
       { dtype: "i32", shape },
       ownSlots(mapper),
     );
-    return mapper.place(value, everywhere).view.pieces[0].variable;
+    return mapper.place(value, mapper.onePerTile()).view.pieces[0].variable;
   }
 }

@@ -1,4 +1,5 @@
 // Maps what the compiler adds to a graph to run it in parts: transfers, registers and queues.
+
 import { bytesOf } from "../../../ir/base/dtype.js";
 import type { TensorType } from "../../../ir/base/shape.js";
 import type { OpOf } from "../../../ir/graph/graph.js";
@@ -6,7 +7,7 @@ import type { VariableId } from "../../../ir/program/program.js";
 import { type Layout, stacked } from "../../layout/layout.js";
 import { cornerOf, reshapeView, sourceExtents, type View, viewOf } from "../../layout/view.js";
 import type { Site } from "../../mapped/builder.js";
-import { slotsOf } from "../../partition/slots.js";
+import { firstOfEachSlot, slotsOf } from "../../partition/slots.js";
 import { transfer } from "../links.js";
 import type { Mapper } from "../mapper.js";
 import { placeMutable } from "../mutable.js";
@@ -119,7 +120,7 @@ export class Machine {
         type.shape.with(0, size * type.shape[0]),
       );
       const copy = copyIntoView(cornerOf(padded as View, state.type.shape));
-      const slotOf = channel.slotOf.map((_, replica) => (replica ? -1 : 0));
+      const slotOf = firstOfEachSlot(channel.slotOf);
       // The fences keep one whole state on the tiles at a time.
       mapper.fence();
       mapper.at({ sequence: mapper.entries.load }, () => {

@@ -1,10 +1,10 @@
 // Gives the axes of a matmul their roles.
 
-import { product, range, roundUp, type Shape } from "../../../ir/base/shape.js";
+import { inverse, product, range, roundUp, type Shape } from "../../../ir/base/shape.js";
 import type { OpOf } from "../../../ir/graph/graph.js";
 import { freeAxes, inferTypes } from "../../../ir/graph/infer.js";
 import { renameLayout } from "../../layout/layout.js";
-import { innerAxis, inverse } from "../../layout/order.js";
+import { innerAxis } from "../../layout/order.js";
 import type { Axes } from "../../layout/product.js";
 import type { Mapper } from "../mapper.js";
 import { elementsOf, splat, type Value } from "../value.js";

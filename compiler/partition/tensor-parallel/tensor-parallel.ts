@@ -1,6 +1,7 @@
 // The `tensorParallel` option. The N IPUs that share a stage run one program, so each of the user's replicas
 // becomes N replicas, called its ranks, whose sharded states differ. The rest of the compiler sees only those
 // replicas. Afterwards the ports are put right, so that the host sees whole tensors and the user's replicas.
+
 import { product, range } from "../../../ir/base/shape.js";
 import { perEntry } from "../../../ir/graph/entry-points.js";
 import type { Body, Graph, ReplicaGroups, State } from "../../../ir/graph/graph.js";
@@ -8,7 +9,7 @@ import { groupsOfInput, ipusOfOneRank, type ResolvedOptions } from "../../../ir/
 import type { Port, Program } from "../../../ir/program/program.js";
 import { targetNamed } from "../../../ir/program/target.js";
 import { runOutputs } from "../batching.js";
-import { slotsOf } from "../slots.js";
+import { firstOfEachSlot, slotsOf } from "../slots.js";
 import { type Context, Partitioner, type Source } from "./partitioner.js";
 import { type Form, shardShape } from "./sharding.js";
 
@@ -70,9 +71,7 @@ export function rankOf(micro: Body, graph: Graph, options: ResolvedOptions): Ran
   const portOf = (port: Port): Port => {
     const slots = slotsOfRanks(port, graph, options, formOf(port.name));
     if (!slots || port.direction === "in") return { ...port, ...slots };
-    // The first rank that has a slot speaks for it.
-    const slotOf = slots.slotOf.map((slot, rank) => (slots.slotOf.indexOf(slot) === rank ? slot : -1));
-    return { ...port, ...slots, slotOf };
+    return { ...port, ...slots, slotOf: firstOfEachSlot(slots.slotOf) };
   };
   return {
     body,

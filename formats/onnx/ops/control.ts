@@ -1,7 +1,7 @@
 // If, Loop and Scan. They run on the device where shapes allow, and are else resolved while importing.
 
 import { traceBody } from "../../../dsl/body.js";
-import { cond, forLoop, whileLoop } from "../../../dsl/control.js";
+import { COUNTER, cond, forLoop, whileLoop } from "../../../dsl/control.js";
 import * as ops from "../../../dsl/ops/index.js";
 import { filled } from "../../../dsl/primitives.js";
 import { checkCount, refuse } from "../../../dsl/scope.js";
@@ -53,8 +53,6 @@ function branch(node: OnnxNode): Item[] {
   }
   return node.number(0) ? yes() : no();
 }
-
-const COUNTER: TensorType = { dtype: "i32", shape: [] };
 
 /** `step` gives the next state and then a row of each stacked result, whose types are `rows`. */
 function repeat(

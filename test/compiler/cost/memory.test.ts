@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { estimate } from "../../../compiler/cost/estimate.js";
-import { assertFits } from "../../../compiler/cost/fit.js";
+import { assertFits } from "../../../compiler/cost/misfit.js";
 import type { TilewrightError } from "../../../ir/base/errors.js";
 import { range, sum } from "../../../ir/base/shape.js";
 import { liveness } from "../../../ir/program/liveness.js";

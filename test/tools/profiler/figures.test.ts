@@ -1,8 +1,8 @@
 // Holds the figures of a profile to each other, and to the models' own sizes.
 import { compile, estimate, f16, f32, profile, trace } from "tilewright";
 import { beforeAll, describe, expect, test } from "vitest";
-import { assertFits } from "../../../compiler/cost/fit.js";
 import { liveBytes, tileMemory } from "../../../compiler/cost/memory.js";
+import { assertFits } from "../../../compiler/cost/misfit.js";
 import { range, sizeBytes, sum } from "../../../ir/base/shape.js";
 import { tiledOf } from "../../../runtime/program.js";
 import { graphOf } from "../../../tools/profiler/graph.js";

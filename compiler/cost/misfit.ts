@@ -1,6 +1,8 @@
 // Says why a program does not fit.
+
 import { TilewrightError } from "../../ir/base/errors.js";
 import { sum } from "../../ir/base/shape.js";
+import { showCount } from "../../ir/base/table.js";
 import type { OpInfo, Program, Variable } from "../../ir/program/program.js";
 import { estimate, microBatchSize } from "./estimate.js";
 import { type LiveBytes, liveBytes, type TileMemory } from "./memory.js";
@@ -29,8 +31,8 @@ const PLURALS: Record<Variable["role"], string> = {
   temporary: "temporaries",
 };
 
-function showBytes(bytes: number): string {
-  return `${String(bytes).replace(/\B(?=(\d{3})+$)/g, ",")} bytes`;
+function showExactBytes(bytes: number): string {
+  return `${showCount(bytes)} bytes`;
 }
 
 function sourceOf({ source }: OpInfo): string {
@@ -38,8 +40,8 @@ function sourceOf({ source }: OpInfo): string {
 }
 
 function table(rows: readonly (readonly [number, string])[]): string[] {
-  const width = Math.max(...rows.map(([bytes]) => showBytes(bytes).length));
-  return rows.map(([bytes, label]) => `    ${showBytes(bytes).padStart(width)}  ${label}`);
+  const width = Math.max(...rows.map(([bytes]) => showExactBytes(bytes).length));
+  return rows.map(([bytes, label]) => `    ${showExactBytes(bytes).padStart(width)}  ${label}`);
 }
 
 function largestVariables(program: Program, { atPeak, bytes, peak }: LiveBytes): [number, string][] {
@@ -68,11 +70,11 @@ export function explainMisfit(program: Program, { memory }: Report): string {
   const { steps, order } = numberedSteps(program);
   const number = order[fullestPosition(live.bytes, order)];
   const lines = [
-    `the program does not fit on ${target.name}: tile ${tile} of IPU ${ipu} needs ${showBytes(memory.maxTileBytes)} and has ${showBytes(target.tileBytes)}`,
+    `the program does not fit on ${target.name}: tile ${tile} of IPU ${ipu} needs ${showExactBytes(memory.maxTileBytes)} and has ${showExactBytes(target.tileBytes)}`,
   ];
   if (bytes.code + bytes.exchangeCode > target.interleavedStart)
     lines.push(
-      `  its code takes ${showBytes(bytes.code + bytes.exchangeCode)}, and code must lie in the first ${showBytes(target.interleavedStart)}`,
+      `  its code takes ${showExactBytes(bytes.code + bytes.exchangeCode)}, and code must lie in the first ${showExactBytes(target.interleavedStart)}`,
     );
   const interleaved = sum(
     live.atPeak.filter((item) => program.variables[item.variable].interleaved).map((item) => item.bytes),
@@ -80,7 +82,7 @@ export function explainMisfit(program: Program, { memory }: Report): string {
   const region = target.tileBytes - target.interleavedStart;
   if (interleaved > region)
     lines.push(
-      `  the matrix unit's results take ${showBytes(interleaved)}, and must lie in the last ${showBytes(region)}`,
+      `  the matrix unit's results take ${showExactBytes(interleaved)}, and must lie in the last ${showExactBytes(region)}`,
     );
   if (number >= 0) {
     const op = program.ops[steps[number].op];
