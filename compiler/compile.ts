@@ -5,6 +5,7 @@
 //
 // Everything is decided by the time that there is a mapped graph, which can be priced as it stands. So the
 // searches for stage cuts, for limits and for remedies compare mapped graphs, and only the winner is emitted.
+
 import { pacer, type TaskOptions } from "../ir/base/progress.js";
 import { perEntry } from "../ir/graph/entry-points.js";
 import type { Body, Graph } from "../ir/graph/graph.js";
@@ -19,10 +20,12 @@ import type { Allocation, Program } from "../ir/program/program.js";
 import { targetNamed } from "../ir/program/target.js";
 import { memoryOf } from "./cost/mapped-memory.js";
 import { emit } from "./emit/emit.js";
+import { blockLimits } from "./fit/block-limits.js";
 import type { Budget } from "./fit/budget.js";
 import { firstLimits } from "./fit/first-limits.js";
-import { type Attempt, looseLimits, overflowsOf, searchLimits } from "./fit/limits.js";
+import { type Attempt, overflowsOf } from "./fit/limits.js";
 import { shareCode } from "./fit/outline.js";
+import { type SplitGraph, searchSplits } from "./fit/splits.js";
 import { streamed } from "./fit/streaming.js";
 import { mapGraph } from "./map/body.js";
 import type { MappedGraph } from "./mapped/graph.js";
@@ -61,9 +64,6 @@ import { interchangeLoops } from "./schedule/interchange.js";
 import { withIoTiles } from "./schedule/io-tiles.js";
 import { joinSteps } from "./schedule/join.js";
 import { withMergedStreams } from "./schedule/merge-streams.js";
-
-/** The share of a tile that a block which is mapped alone may fill, beside its own weights. */
-const BLOCK_ROOM = 0.5;
 
 /** One compile. */
 export interface Job {
@@ -168,9 +168,7 @@ export async function partition(whole: Job): Promise<Partitioned> {
 export async function mapBlock(block: Partitioned): Promise<MappedBlock> {
   const { options } = block.job;
   const ownBytes = fusedRun(block).persistentBytes[0] / options.tiles;
-  const room = [ownBytes + BLOCK_ROOM * targetNamed(options.target).tileBytes];
-  const limits = { ...looseLimits(options, false), variableBytes: room, tensorBytes: room };
-  const { mapped, needs, evenBytes } = await map(block, limits);
+  const { mapped, needs, evenBytes } = await map(block, blockLimits(options, ownBytes));
   return { body: block.rank.body, mapped, needs: needs[0], liveBytes: evenBytes[0] - ownBytes };
 }
 
@@ -215,29 +213,15 @@ export async function decide(
   job: Job,
   allocate: (decided: Decided) => Promise<Allocation | undefined>,
 ): Promise<Decided> {
-  const target = targetNamed(job.options.target);
-  let nearest: { decided: Decided; overflow: number } | undefined;
-  for (let next: Partitioned | undefined = await partition(job); next; ) {
-    const partitioned: Partitioned = next;
-    const first = firstLimits(fusedRun(partitioned), partitioned.job.options, !job.budget);
-    let fits = false;
-    const decided = await searchLimits(
-      first,
-      target,
-      (limits) => map(partitioned, limits),
-      async (attempt) => {
-        const allocation = await allocate(attempt);
-        fits = allocation?.fits ?? true;
-        return allocation;
-      },
-    );
-    if (fits) return decided;
-    const overflows = overflowsOf(decided.needs, target, first.gapBytes);
-    const overflow = Math.max(...overflows);
-    if (!nearest || overflow < nearest.overflow) nearest = { decided, overflow };
-    next = await partitioned.recut?.(overflows);
-  }
-  return nearest?.decided as Decided;
+  const toSearch = (partitioned: Partitioned): SplitGraph<Decided> => ({
+    firstLimits: firstLimits(fusedRun(partitioned), partitioned.job.options, !job.budget),
+    map: (limits) => map(partitioned, limits),
+    async recut(overflows) {
+      const next = await partitioned.recut?.(overflows);
+      return next && toSearch(next);
+    },
+  });
+  return searchSplits(toSearch(await partition(job)), targetNamed(job.options.target), allocate);
 }
 
 export async function emitProgram(
