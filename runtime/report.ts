@@ -1,6 +1,6 @@
 import { estimate as estimateTiled } from "../compiler/cost/estimate.js";
+import { entryBranches } from "../compiler/cost/flow.js";
 import type { Report } from "../compiler/cost/report.js";
-import { entryBranches } from "../compiler/cost/timeline.js";
 import type { BranchCount } from "../ir/program/device.js";
 import { profileOf } from "../tools/profiler/profile.js";
 import type { Profile } from "../tools/profiler/types.js";

@@ -6,11 +6,12 @@ import type { BranchCount } from "../../ir/program/device.js";
 import { batchedInputs } from "../../ir/program/options.js";
 import type { OpId, Program, Step } from "../../ir/program/program.js";
 import { accessesOf, ipuCount, tileLimit } from "../../ir/program/walk.js";
+import { stepCounts } from "./flow.js";
 import { layerOf } from "./layers.js";
 import { streamingBytesOf, tileMemory } from "./memory.js";
 import type { Cycles, IpuReport, MemoryReport, OpReport, Report } from "./report.js";
 import { stepCosts } from "./step-cost.js";
-import { criticalPath, type Parts, stepCounts } from "./timeline.js";
+import { criticalPath, type Parts } from "./timeline.js";
 import { peakMacs } from "./vertex-cost.js";
 
 /** A step, and how often a run pays for it. */

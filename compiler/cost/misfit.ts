@@ -5,10 +5,10 @@ import { sum } from "../../ir/base/shape.js";
 import { showCount } from "../../ir/base/table.js";
 import type { OpInfo, Program, Variable } from "../../ir/program/program.js";
 import { estimate, microBatchSize } from "./estimate.js";
+import { numberedSteps } from "./flow.js";
 import { type LiveBytes, liveBytes, type TileMemory } from "./memory.js";
 import { fullestPosition } from "./peak.js";
 import type { Report } from "./report.js";
-import { numberedSteps } from "./timeline.js";
 
 const LINES_LISTED = 8;
 /** Variables under this share of the tile's live bytes are summed by source line. */

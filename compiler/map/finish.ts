@@ -4,7 +4,7 @@ import type { Variable } from "../../ir/program/program.js";
 import { allSteps, mapChildren } from "../../ir/program/walk.js";
 import type { Decision, MappedGraph, MappedOp } from "../mapped/graph.js";
 import { accessesOfOp, deepAccessesOfOp, mapSequences } from "../mapped/walk.js";
-import { runOutputs } from "../partition/batching.js";
+import { runOutputs } from "../partition/outputs.js";
 import type { Mapper } from "./mapper.js";
 
 /** What one entry point writes and another touches is persistent. */

@@ -7,7 +7,7 @@ import { groupsOfInput } from "../../ir/program/options.js";
 import type { Stream } from "../../ir/program/program.js";
 import type { Layout } from "../layout/layout.js";
 import { stridedView } from "../layout/view.js";
-import { transfersOf } from "../partition/batching.js";
+import { transfersOf } from "../partition/outputs.js";
 import { shardShape } from "../partition/shards.js";
 import { firstOfEachSlot, slotsOf } from "../partition/slots.js";
 import { outputDType } from "../passes/output-sums.js";

@@ -1,7 +1,8 @@
 // Padding between the elements of a long axis. As a view it would take a span for each of them.
 import type { OpOf } from "../../ir/graph/graph.js";
+import { mapFormula } from "./fused.js";
+import { iota } from "./indexed.js";
 import type { Mapper } from "./mapper.js";
-import { iota, mapFormula } from "./nest.js";
 import { leaf, literal, mapTerm } from "./terms.js";
 import { elementsOf, type Value } from "./value.js";
 import { broadcast, mapView, reshape, sliceAlong } from "./views.js";

@@ -8,10 +8,8 @@
 
 import { range, type TensorType } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
-import { entryBodies } from "../../ir/graph/entry-points.js";
 import {
   type Body,
-  type Graph,
   isOp,
   type Node,
   type OpOf,
@@ -22,37 +20,11 @@ import {
 import { asRecomputed, nameOf } from "../../ir/graph/names.js";
 import { prune } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
-import { outputDType } from "../passes/output-sums.js";
 import { Writer } from "../passes/writer.js";
 import { scattersIntoZeros } from "./gradients.js";
+import { transfersOf } from "./outputs.js";
 import { isTransfer, Roles } from "./roles.js";
 import { type Section, sectionsOf } from "./sections.js";
-
-/** How many micro batches of one replica a run returns. */
-export function transfersOf(
-  mode: OutputMode,
-  { deviceIterations, gradientAccumulation }: ResolvedOptions,
-): number {
-  if (mode === "final" || mode === "sum") return 1;
-  return (deviceIterations / (mode === "all" ? 1 : mode.every)) * gradientAccumulation;
-}
-
-/** The outputs of a whole run: micro batches follow one another along axis 0. */
-export function runOutputs(graph: Graph, options: ResolvedOptions): Record<string, TensorType> {
-  const modes = new Map(
-    entryBodies(graph)
-      .flatMap(({ nodes }) => nodes)
-      .flatMap(({ op }) => (op.kind === "output" ? [[op.name, op.mode] as const] : [])),
-  );
-  return Object.fromEntries(
-    Object.entries(graph.outputs).map(([name, { dtype, shape }]) => {
-      const mode = modes.get(name) ?? options.outputMode;
-      const count = transfersOf(mode, options) * options.replicationFactor;
-      const joined = count === 1 ? shape : [count * (shape[0] ?? 1), ...shape.slice(1)];
-      return [name, { dtype: outputDType(dtype, mode), shape: joined }];
-    }),
-  );
-}
 
 const RUN: Origin = { op: "run", path: "", source: "" };
 /** How the names of the registers that sum a step's gradients begin. */

@@ -8,7 +8,7 @@ import { add, mul } from "./arithmetic.js";
 import { axesOf, broadcastShapes, tensorOp, unify } from "./operands.js";
 import { planOf } from "./placement.js";
 import { sum } from "./reduce.js";
-import { diagonal } from "./views.js";
+import { diagonal } from "./triangles.js";
 
 /** A tensor with a label for each axis. Axes of one label have one size, or size 1. */
 interface Labelled {

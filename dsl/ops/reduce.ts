@@ -1,10 +1,10 @@
-// Reductions, running totals and sorting.
+// Reductions and running totals.
 import { isFloat } from "../../ir/base/dtype.js";
 import type { Combiner } from "../../ir/base/scalar-ops.js";
-import { product, range, showType } from "../../ir/base/shape.js";
+import { product, showType } from "../../ir/base/shape.js";
 import { customGradient } from "../autodiff/custom.js";
-import { convert, emit, iota, reduce, scan, withOrder, withShape } from "../primitives.js";
-import { checkCount, checkOptions, refuse } from "../scope.js";
+import { convert, iota, reduce, scan, withShape } from "../primitives.js";
+import { checkOptions, refuse } from "../scope.js";
 import { describe, Value } from "../value.js";
 import {
   abs,
@@ -168,48 +168,3 @@ function running(name: string, fn: Combiner): (x: Value, axis?: number) => Value
 
 export const cumsum = running("cumsum", "add");
 export const cumprod = running("cumprod", "mul");
-
-export interface Sorted {
-  readonly values: Value;
-  readonly indices: Value;
-}
-
-function sorted(x: Value, given: number, descending: boolean, count?: number): Sorted {
-  const rank = x.shape.length;
-  const axis = axisOf(given, rank);
-  const keep = count ?? x.shape[axis];
-  if (keep > x.shape[axis])
-    throw refuse(`k is ${keep}, but axis ${given} of ${showType(x)} has only ${x.shape[axis]} elements`);
-  // A swap is its own inverse.
-  const order = range(rank)
-    .with(axis, rank - 1)
-    .with(-1, axis);
-  const keys = withOrder(x.dtype === "bool" ? convert(x, "u8") : x, order);
-  const [values, indices] = emit({ kind: "sort", descending, keep }, [keys]).map((y) => withOrder(y, order));
-  return { values: convert(values, x.dtype), indices };
-}
-
-export interface SortOptions {
-  readonly descending?: boolean;
-}
-
-/** Stable, with NaN greatest. */
-export const sort = tensorOp("sort", (x, axis: number = -1, options: SortOptions = {}) => {
-  checkOptions(options, ["descending"]);
-  return sorted(x, axis, options.descending ?? false);
-});
-
-export const argsort = tensorOp(
-  "argsort",
-  (x, axis?: number, options?: SortOptions) => sort(x, axis, options).indices,
-);
-
-export interface TopkOptions {
-  /** True unless told. */
-  readonly largest?: boolean;
-}
-
-export const topk = tensorOp("topk", (x, k: number, axis: number = -1, options: TopkOptions = {}) => {
-  checkOptions(options, ["largest"]);
-  return sorted(x, axis, options.largest ?? true, checkCount("k", k));
-});

@@ -8,7 +8,8 @@ import { add, detach, div, gt, le, maximum, minimum, mul, neg, sub, where } from
 import { log1p } from "./functions.js";
 import { tensorOp } from "./operands.js";
 import { rand, randint } from "./random.js";
-import { argmax, argsort, topk } from "./reduce.js";
+import { argmax } from "./reduce.js";
+import { argsort, topk } from "./sort.js";
 
 export interface MultinomialOptions {
   /** Whether a class may be drawn again. False by default. */

@@ -9,22 +9,9 @@ import {
   showType,
   sum,
 } from "../../ir/base/shape.js";
-import {
-  concat,
-  filled,
-  iota,
-  padAxis,
-  padBox,
-  reverse,
-  sliceAxis,
-  stretch,
-  windows,
-  withOrder,
-  withShape,
-} from "../primitives.js";
-import { checkCount, checkOptions, op, refuse } from "../scope.js";
+import { concat, reverse, sliceAxis, stretch, windows, withOrder, withShape } from "../primitives.js";
+import { checkCount, op, refuse } from "../scope.js";
 import { checkPrimitives, describe, type Value } from "../value.js";
-import { ge, le, sub, where } from "./arithmetic.js";
 import {
   type Axes,
   axesOf,
@@ -33,7 +20,6 @@ import {
   checkList,
   checkShape,
   conform,
-  scalarAs,
   tensorOp,
   unify,
 } from "./operands.js";
@@ -249,53 +235,6 @@ export function stack(tensors: readonly Value[], axis = 0): Value {
   });
 }
 
-export interface PadOptions {
-  readonly mode?: "constant" | "reflect" | "replicate" | "circular";
-  readonly value?: number;
-}
-
-/** `counts` are PyTorch's: before and after the last axis, then the one before it, and so on. Negative ones crop. */
-export const pad = tensorOp("pad", (x, counts: readonly number[], options: PadOptions = {}) => {
-  checkOptions(options, ["mode", "value"]);
-  const { mode = "constant", value = 0 } = options;
-  const rank = x.shape.length;
-  if (!Array.isArray(counts) || counts.length % 2 || counts.length > 2 * rank)
-    throw refuse(`expected a list with two counts for each of at most ${rank} axes, the last axis first`);
-  const [before, after] = [0, 1].map((side) =>
-    range(rank).map((axis) => checkInteger("a count", counts[2 * (rank - 1 - axis) + side] ?? 0)),
-  );
-  // These modes pad and then crop. The others crop first, so circular padding wraps what is left.
-  const padsFirst = mode === "reflect" || mode === "replicate";
-  const counted = (count: number): number => (padsFirst ? count : Math.min(0, count));
-  if (x.shape.some((size, i) => size + counted(before[i]) + counted(after[i]) < 0))
-    throw refuse(`${showShape(counts)} crops more than ${showType(x)} has`);
-  if (mode === "constant") return padBox(x, before, after, scalarAs(value, x.dtype));
-  if (!["reflect", "replicate", "circular"].includes(mode))
-    throw refuse(`mode must be "constant", "reflect", "replicate" or "circular", but is ${describe(mode)}`);
-  return range(rank).reduce((y: Value, axis) => {
-    const crop = (z: Value): Value => padAxis(z, axis, Math.min(0, before[axis]), Math.min(0, after[axis]));
-    const source = padsFirst ? y : crop(y);
-    const borders = [before[axis], after[axis]].map((count, side) =>
-      count > 0 ? [border(source, axis, count, side === 1, mode)] : [],
-    );
-    const padded = concat([...borders[0], source, ...borders[1]], axis);
-    return padsFirst ? crop(padded) : padded;
-  }, x);
-});
-
-function border(x: Value, axis: number, count: number, atEnd: boolean, mode: PadOptions["mode"]): Value {
-  const size = x.shape[axis];
-  const needed = mode === "replicate" ? 1 : mode === "reflect" ? count + 1 : count;
-  if (size < needed)
-    throw refuse(
-      `${mode} padding by ${count} needs ${needed} elements along axis ${axis}, but there are ${size}`,
-    );
-  if (mode === "replicate")
-    return stretch(sliceAxis(x, axis, atEnd ? size - 1 : 0, 1), x.shape.with(axis, count));
-  if (mode === "circular") return sliceAxis(x, axis, atEnd ? 0 : size - count, count);
-  return reverse(sliceAxis(x, axis, atEnd ? size - 1 - count : 1, count), [axis]);
-}
-
 /** Sliding windows along one axis; their elements run along a new last axis. */
 export const unfold = tensorOp("unfold", (x, given: number, size: number, step: number) => {
   const axis = axisOf(given, x.shape.length);
@@ -304,35 +243,3 @@ export const unfold = tensorOp("unfold", (x, given: number, size: number, step: 
   const window = { strides: [checkCount("the step", step, 1)], dilation: [1] };
   return movedim(windows(movedim(x, axis, -1), [size], window), -2, axis);
 });
-
-function triangle(name: string, keeps: typeof le): (x: Value, diagonal?: number) => Value {
-  return tensorOp(name, (x, diagonal: number = 0) => {
-    if (x.shape.length < 2) throw refuse(`it needs a matrix, but got ${showType(x)}`);
-    const plane = x.shape.slice(-2);
-    return where(
-      keeps(sub(iota(plane, 1), iota(plane, 0)), checkInteger("the diagonal", diagonal)),
-      x,
-      false,
-    );
-  });
-}
-
-export const tril = triangle("tril", le);
-export const triu = triangle("triu", ge);
-
-/** The diagonal of two axes becomes the last axis. */
-export const diagonal = tensorOp(
-  "diagonal",
-  (x, offset: number = 0, first: number = 0, second: number = 1) => {
-    const pair = axesOf([first, second], x.shape.length);
-    const lead = range(x.shape.length).filter((axis) => !pair.includes(axis));
-    const [rows, columns] = pair.map((axis) => x.shape[axis]);
-    const count = Math.min(
-      rows + Math.min(0, checkInteger("the offset", offset)),
-      columns - Math.max(0, offset),
-    );
-    if (count <= 0) return filled([...lead.map((axis) => x.shape[axis]), 0], 0, x.dtype);
-    const flat = flatten(withOrder(x, [...lead, ...pair]), -2);
-    return sliceAxis(flat, lead.length, offset < 0 ? -offset * columns : offset, count, columns + 1);
-  },
-);

@@ -5,7 +5,7 @@ import type { Mapping, OutputMode } from "../../ir/graph/graph.js";
 import type { Group } from "../ops/collectives.js";
 import type { PrintOptions } from "../ops/host.js";
 import type { Axes, Operand } from "../ops/operands.js";
-import type { PadOptions } from "../ops/views.js";
+import type { PadOptions } from "../ops/pad.js";
 import type { Tensor } from "../tensor.js";
 import type { Value } from "../value.js";
 import type { Add, Divide, Less, Multiply, Subtract, Unknown } from "./digits.js";

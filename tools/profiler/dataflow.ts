@@ -1,5 +1,5 @@
 // Which op reads what which other op wrote, from the steps of a run in order.
-import type { NumberedSteps } from "../../compiler/cost/timeline.js";
+import type { NumberedSteps } from "../../compiler/cost/flow.js";
 import { liveness } from "../../ir/program/liveness.js";
 import type { OpId, Program, VariableId } from "../../ir/program/program.js";
 import { accessesOf } from "../../ir/program/walk.js";

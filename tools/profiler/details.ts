@@ -1,9 +1,10 @@
 // Reads the details of a profile off a program. Every figure comes from the estimate's own costs.
 
+import { type ChargedStep, numberedSteps, stepCounts } from "../../compiler/cost/flow.js";
 import type { Report } from "../../compiler/cost/report.js";
 import { blockBytes, residentBytes, STACK_BYTES } from "../../compiler/cost/resident.js";
 import { stepCosts, tileCycles } from "../../compiler/cost/step-cost.js";
-import { type ChargedStep, numberedSteps, stepCounts, timeline } from "../../compiler/cost/timeline.js";
+import { timeline } from "../../compiler/cost/timeline.js";
 import { ceilDiv, product, range } from "../../ir/base/shape.js";
 import type { BranchCount } from "../../ir/program/device.js";
 import { liveness } from "../../ir/program/liveness.js";

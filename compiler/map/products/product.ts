@@ -11,8 +11,9 @@ import { type OperandFacts, type Problem, ROLES, type Role, sizeOf, TENSORS } fr
 import type { Use } from "../../layout/uses.js";
 import { hasHoles } from "../../layout/view.js";
 import type { Candidate } from "../choices.js";
+import { mapFormula, mapFused } from "../fused.js";
+import { indexed } from "../indexed.js";
 import type { Mapper } from "../mapper.js";
-import { indexed, mapFormula, mapFused } from "../nest.js";
 import { addTo, mapInSlices } from "../slices.js";
 import { cast, leaf, mapTerm, reduceTerm } from "../terms.js";
 import { splat, unplaced, type Value } from "../value.js";

@@ -8,7 +8,7 @@ import type { Body, Graph, ReplicaGroups, State } from "../../../ir/graph/graph.
 import { groupsOfInput, ipusOfOneRank, type ResolvedOptions } from "../../../ir/program/options.js";
 import type { Port, Program } from "../../../ir/program/program.js";
 import { targetNamed } from "../../../ir/program/target.js";
-import { runOutputs } from "../batching.js";
+import { runOutputs } from "../outputs.js";
 import { firstOfEachSlot, slotsOf } from "../slots.js";
 import { type Context, Partitioner, type Source } from "./partitioner.js";
 import { type Form, shardShape } from "./sharding.js";

@@ -1,7 +1,7 @@
 // What the rules know of a program, and the words that they share.
 import { microBatchSize } from "../../../compiler/cost/estimate.js";
+import { numberedSteps } from "../../../compiler/cost/flow.js";
 import type { Report } from "../../../compiler/cost/report.js";
-import { numberedSteps } from "../../../compiler/cost/timeline.js";
 import { sum } from "../../../ir/base/shape.js";
 import { showCount } from "../../../ir/base/table.js";
 import { isSequential } from "../../../ir/graph/traits.js";
