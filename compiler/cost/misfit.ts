@@ -1,6 +1,7 @@
 // Says why a program does not fit.
 
 import { TilewrightError } from "../../ir/base/errors.js";
+import { grouped } from "../../ir/base/grouped.js";
 import { sum } from "../../ir/base/shape.js";
 import { showCount } from "../../ir/base/table.js";
 import type { OpInfo, Program, Variable } from "../../ir/program/program.js";
@@ -45,13 +46,14 @@ function table(rows: readonly (readonly [number, string])[]): string[] {
 }
 
 function largestVariables(program: Program, { atPeak, bytes, peak }: LiveBytes): [number, string][] {
-  const lines = new Map<string, { variable: Variable; bytes: number }[]>();
-  for (const item of atPeak) {
-    const variable = program.variables[item.variable];
-    const small = item.bytes < SMALL_SHARE * bytes[peak];
-    const key = small ? `${variable.role} ${program.ops[variable.op].source}` : `${item.variable}`;
-    if (!lines.get(key)?.push({ ...item, variable })) lines.set(key, [{ ...item, variable }]);
-  }
+  const live = atPeak.map((item) => ({
+    ...item,
+    id: item.variable,
+    variable: program.variables[item.variable],
+  }));
+  const lines = grouped(live, ({ id, variable, bytes: own }) =>
+    own < SMALL_SHARE * bytes[peak] ? `${variable.role} ${program.ops[variable.op].source}` : `${id}`,
+  );
   const rows = [...lines.values()].map((items): [number, string] => {
     const { name, role, op } = items[0].variable;
     const label = items.length > 1 ? `${items.length} ${PLURALS[role]}, such as ${name}` : name;

@@ -45,10 +45,14 @@ class Streaming {
     for (const [id, { name, role, dtype, parts, blockSize, partOf, group }] of variables.entries()) {
       const rowSize = parts * blockSize;
       if (partOf || !this.births.has(id) || blockSize * bytesOf(dtype) < LEAST_BLOCK_BYTES) continue;
-      const lasts = role !== "temporary" || name.startsWith(ACCUMULATOR);
-      const kind = !lasts ? "activations" : roles.get(name) === "optimizer" ? "optimizerState" : "weights";
-      if (!options.offChip[kind] || (!lasts && waits[id] <= MOST_IDLE.activation)) continue;
-      this.moved.set(id, lasts ? MOST_IDLE.state : MOST_IDLE.activation);
+      const isPersistent = role !== "temporary" || name.startsWith(ACCUMULATOR);
+      const kind = !isPersistent
+        ? "activations"
+        : roles.get(name) === "optimizer"
+          ? "optimizerState"
+          : "weights";
+      if (!options.offChip[kind] || (!isPersistent && waits[id] <= MOST_IDLE.activation)) continue;
+      this.moved.set(id, isPersistent ? MOST_IDLE.state : MOST_IDLE.activation);
       this.bufferOf.set(id, this.buffers.push({ name, ipu: groups[group].ipu, dtype, rowSize, rows: 1 }) - 1);
     }
   }

@@ -1,5 +1,7 @@
 // Shares the tiles out among products that are to run at once.
+
 import { badInput } from "../../ir/base/errors.js";
+import { grouped } from "../../ir/base/grouped.js";
 import { sum } from "../../ir/base/shape.js";
 import type { Body, Node } from "../../ir/graph/graph.js";
 import { isProduct, macsOf } from "../../ir/graph/names.js";
@@ -13,12 +15,10 @@ export interface TileShare {
 
 /** Each gets pairs of tiles in proportion to its work. */
 export function sideBySideTiles(body: Body, tileCount: number): Map<Node, TileShare> {
-  const sets = new Map<number, Node[]>();
-  for (const node of body.nodes) {
-    const { sideBySide } = node.hints;
-    if (sideBySide !== undefined && isProduct(node) && !node.origin.pass)
-      sets.set(sideBySide, [...(sets.get(sideBySide) ?? []), node]);
-  }
+  const marked = body.nodes.filter(
+    (node) => node.hints.sideBySide !== undefined && isProduct(node) && !node.origin.pass,
+  );
+  const sets = grouped(marked, ({ hints }) => hints.sideBySide);
   const shares = new Map<Node, TileShare>();
   for (const nodes of sets.values()) {
     requireIndependent(body, nodes);

@@ -10,6 +10,7 @@ import { type Layout, originAlong } from "../layout/layout.js";
 import { rowMajor } from "../layout/order.js";
 import { takeSpans } from "../layout/spans.js";
 import type { View } from "../layout/view.js";
+import { orderKey } from "../passes/order-key.js";
 import { mapFused } from "./fused.js";
 import { iota } from "./indexed.js";
 import type { Mapper } from "./mapper.js";
@@ -25,16 +26,6 @@ const CHUNK = { least: 32, most: 4096 };
 const word = (value: number): Formula => literal("i32", value);
 const powerOfTwo = (size: number): number => 2 ** Math.ceil(Math.log2(Math.max(1, size)));
 const both = <A, B>([a, b]: Pair<A>, change: (item: A) => B): Pair<B> => [change(a), change(b)];
-
-/** An i32 that orders as the value does, with -0 equal to 0 and every NaN greatest. */
-function keyOf(x: Formula): Formula {
-  if (x.dtype === "u32") return mapTerm("xor", [mapTerm("bitcast", [x], "i32"), word(LEAST)]);
-  if (!isFloat(x.dtype)) return cast(x, "i32");
-  const bits = mapTerm("bitcast", [x], "i32");
-  const magnitude = mapTerm("and", [bits, word(GREATEST)]);
-  const signed = mapTerm("select", [mapTerm("lt", [bits, word(0)]), mapTerm("neg", [magnitude]), magnitude]);
-  return mapTerm("select", [mapTerm("ne", [x, x]), word(GREATEST), signed]);
-}
 
 /** The value of a key. Every NaN comes back as one, and a zero with the sign that `negativeZero` says. */
 function decoded(key: Formula, negativeZero: Formula, dtype: DType): Formula {
@@ -128,7 +119,10 @@ export function mapSort(mapper: Mapper, x: Value, { descending, keep }: OpOf<"so
     ? cast(mapTerm("eq", [mapTerm("bitcast", [input], "i32"), word(LEAST)]), "i32")
     : word(0);
   const tagged = mapTerm("add", [mapTerm("shl", [leaf(iota(mapper, rows.shape, 1)), word(1)]), sign]);
-  const [keys, tags] = mapFused(mapper, { shape: rows.shape, outputs: [directed(keyOf(input)), tagged] });
+  const [keys, tags] = mapFused(mapper, {
+    shape: rows.shape,
+    outputs: [directed(orderKey({ map: mapTerm, word }, input, input.dtype)), tagged],
+  });
   const [key, tag] = both(sortPairs(mapper, [keys, tags], keep), leaf);
   const negativeZero = mapTerm("eq", [mapTerm("and", [tag, word(1)]), word(1)]);
   const outputs = [decoded(directed(key), negativeZero, x.dtype), mapTerm("shr", [tag, word(1)])];

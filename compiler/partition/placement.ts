@@ -62,7 +62,7 @@ function ipusOfStages(body: Body, { ipus, execution }: ResolvedOptions): Map<num
 }
 
 /** Inside a body that spans IPUs, a node without a stage stays with its operands. */
-function following(body: Body): Body {
+function withIpusOfOperands(body: Body): Body {
   return rewriteBody(body, (node, inputs, into, from) => {
     const ipus = inputs.flatMap((id) => into.producer(id)?.hints.ipu ?? []);
     const hints = ipus.length ? { ipu: Math.max(...ipus), ...node.hints } : node.hints;
@@ -82,12 +82,12 @@ export function staged(
   const roles = new Roles(body);
   const stripped = new Map<Body, Body>();
   const nodes = body.nodes.map((node): Node => {
-    const housed = isOp(node, "state") && roles.assignments.has(node.op.key);
-    if (roles.free.has(node) && !housed) return { ...node, hints: unplaced(node.hints) };
+    const isAssignedState = isOp(node, "state") && roles.assignments.has(node.op.key);
+    if (roles.free.has(node) && !isAssignedState) return { ...node, hints: unplaced(node.hints) };
     const stage = stages.get(node) as number;
     // A function runs wherever it is called, not where it was first traced.
     const inside =
-      stagesInside(node).length > 1 ? following : (inner: Body) => withoutStages(inner, stripped);
+      stagesInside(node).length > 1 ? withIpusOfOperands : (inner: Body) => withoutStages(inner, stripped);
     return { ...node, op: mapBodies(node.op, inside), hints: { ...node.hints, stage, ipu: ipuOf(stage) } };
   });
   return { ...body, nodes };
@@ -116,8 +116,11 @@ export function distributed(body: Body): Body {
   const into = new BodyBuilder();
   const copies = body.types.map((): ValueId[] => []);
   // A link waits for both its ends, so states are sent before any IPU is busy.
-  const isHoused = (node: Node): boolean => isOp(node, "state") && node.hints.ipu !== undefined;
-  for (const node of [...body.nodes.filter(isHoused), ...body.nodes.filter((each) => !isHoused(each))]) {
+  const isPlacedState = (node: Node): boolean => isOp(node, "state") && node.hints.ipu !== undefined;
+  for (const node of [
+    ...body.nodes.filter(isPlacedState),
+    ...body.nodes.filter((each) => !isPlacedState(each)),
+  ]) {
     for (const ipu of ipusOf(node)) {
       const inputs = node.inputs.map((id) => copies[id][ipu]);
       const outputs = into.copy({ ...node, hints: { ...node.hints, ipu } }, body, inputs);

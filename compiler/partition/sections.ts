@@ -2,7 +2,9 @@
 //
 // With S stages, the forward pass of stage s runs at tick s and its backward pass at tick 2S − 2 − s,
 // so the last stage does both at once. Links run at the end of each tick.
+
 import { badInput } from "../../ir/base/errors.js";
+import { grouped } from "../../ir/base/grouped.js";
 import { range, sizeBytes, sum } from "../../ir/base/shape.js";
 import { type Body, hasEffect, isOp, type Node } from "../../ir/graph/graph.js";
 import { isView } from "../../ir/graph/rewrite.js";
@@ -64,12 +66,6 @@ function ticksOf(nodes: readonly Node[], roles: Roles, { execution }: ResolvedOp
       );
   }
   return ticks;
-}
-
-function grouped<K>(nodes: readonly Node[], keyOf: (node: Node) => K): Map<K, Node[]> {
-  const groups = new Map<K, Node[]>();
-  for (const node of nodes) if (!groups.get(keyOf(node))?.push(node)) groups.set(keyOf(node), [node]);
-  return groups;
 }
 
 /** Reading these again would not give the same value, or is what the user asked not to do. */

@@ -42,7 +42,7 @@ class Propagation {
     this.placeUpdates(updated);
     for (const node of body.nodes.toReversed())
       this.stages.set(node, this.stages.get(node) ?? least(this.of(roles.usersOf(node))) ?? 0);
-    this.houseStates();
+    this.placeStates();
   }
 
   private of(nodes: readonly Node[]): Maybe[] {
@@ -54,7 +54,7 @@ class Propagation {
   }
 
   /** Sources and sinks go with their neighbours, whatever scope they were written in. */
-  private wishOf(node: Node): Maybe {
+  private requestedStage(node: Node): Maybe {
     const isSink = isOp(node, "output") || isOp(node, "assign") || isOp(node, "accumulate");
     return isSink || isOp(node, "input") || isOp(node, "state") ? undefined : this.given(node);
   }
@@ -64,8 +64,11 @@ class Propagation {
     let current = 0;
     for (const node of this.forward) {
       if (isOp(node, "input") || isOp(node, "state")) continue;
-      current = this.wishOf(node) ?? current;
-      this.stages.set(node, this.wishOf(node) ?? most(this.of(this.roles.operandsOf(node))) ?? current);
+      current = this.requestedStage(node) ?? current;
+      this.stages.set(
+        node,
+        this.requestedStage(node) ?? most(this.of(this.roles.operandsOf(node))) ?? current,
+      );
     }
   }
 
@@ -73,21 +76,21 @@ class Propagation {
     const { roles, stages } = this;
     const forward = new Set(this.forward);
     for (const node of this.body.nodes.toReversed())
-      if (roles.free.has(node) || (forward.has(node) && this.wishOf(node) === undefined))
+      if (roles.free.has(node) || (forward.has(node) && this.requestedStage(node) === undefined))
         stages.set(node, least([stages.get(node), ...this.of(roles.usersOf(node))]));
     // What only the backward pass needs belongs with the weights and values that it is made from.
     for (const node of this.body.nodes) {
       const repeats = node.origin.pass === "recompute" && !roles.free.has(node);
       if (!repeats && (!roles.free.has(node) || stages.get(node) !== undefined)) continue;
-      const tensors = roles.operandsOf(node).filter((each) => repeats || !this.isFiller(each));
+      const tensors = roles.operandsOf(node).filter((each) => repeats || !this.isConstant(each));
       stages.set(node, (repeats ? this.given(node) : undefined) ?? most(this.of(tensors)));
     }
   }
 
   /** Constants are shared by stages that have nothing else in common. */
-  private isFiller(node: Node): boolean {
+  private isConstant(node: Node): boolean {
     if (isOp(node, "broadcast") || isOp(node, "reshape"))
-      return this.isFiller(this.roles.operandsOf(node)[0]);
+      return this.isConstant(this.roles.operandsOf(node)[0]);
     return isOp(node, "constant") || isOp(node, "iota");
   }
 
@@ -127,13 +130,13 @@ class Propagation {
   private goBackward(updated: ReadonlyMap<Node, Maybe>): void {
     const { roles, stages, backward } = this;
     const anchorsOf = (node: Node): Node[] =>
-      roles.operandsOf(node).filter((each) => !backward.has(each) && !this.isFiller(each));
+      roles.operandsOf(node).filter((each) => !backward.has(each) && !this.isConstant(each));
     for (const node of [...backward].reverse()) {
       const needed = most([...this.of([...anchorsOf(node), ...roles.usersOf(node)]), updated.get(node)]);
-      stages.set(node, this.wishOf(node) ?? needed);
+      stages.set(node, this.requestedStage(node) ?? needed);
     }
     for (const node of backward) {
-      if (this.wishOf(node) !== undefined) continue;
+      if (this.requestedStage(node) !== undefined) continue;
       const operands = roles.operandsOf(node);
       const reached = least(this.of(operands.filter((each) => backward.has(each))));
       // Gradients are summed before they leave a stage, and broadcast after.
@@ -158,7 +161,7 @@ class Propagation {
   }
 
   /** A state and its assignment share a stage: that of its first reader, or else of its new value. */
-  private houseStates(): void {
+  private placeStates(): void {
     for (const node of this.body.nodes) {
       const assignment = isOp(node, "state") && this.roles.assignments.get(node.op.key);
       if (assignment) this.stages.set(assignment, this.stages.get(node));

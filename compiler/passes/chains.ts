@@ -2,12 +2,14 @@
 // and which units repeat. Two units repeat each other when they and their chains have the same structure:
 // the same ops on the same types, whatever their names and weights. That finds the layers of a traced or
 // an imported graph, forward and backward, without being told where they are.
+
 import { inverse, product, range } from "../../ir/base/shape.js";
 import { type Body, isOp, type Node, type OpKind, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/names.js";
 import { isView, VIEWS } from "../../ir/graph/rewrite.js";
 import { hashOf } from "../mapped/memo.js";
 import type { Fusion } from "./fuse.js";
+import { lastNodeOf } from "./fuse.js";
 
 /** A state that a value becomes, through elementwise work and transposes. */
 export interface UpdateTarget {
@@ -79,7 +81,7 @@ class ChainFinder {
     private readonly fusion: Fusion,
   ) {
     const { units, inputs, producers } = fusion;
-    this.lasts = units.map(({ nodes }) => nodes[nodes.length - 1]);
+    this.lasts = units.map(lastNodeOf);
     this.structures = units.map(({ nodes }) => hashOf(nodes.map((node) => structureOf(node, body))));
     this.updateTargets = updateTargetsIn(body);
     for (const [at, { op }] of this.lasts.entries()) {

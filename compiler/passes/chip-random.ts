@@ -3,7 +3,7 @@
 
 import type { FloatType } from "../../ir/base/dtype.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
-import { frozenValues } from "../../ir/graph/dataflow.js";
+import { loadTimeValues } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/names.js";
 import { RandomBits } from "../../ir/graph/random.js";
@@ -46,7 +46,7 @@ export function markDraws(main: Body): Body {
 export function markRounding(main: Body, partials: FloatType): Body {
   return withRandomKeys(main, ROUNDING_STREAM, (body) => {
     const rounding = roundingNodes(body);
-    const frozen = frozenValues(body);
+    const loadTime = loadTimeValues(body);
     // One key serves a whole body, so that it goes to the tiles once.
     let key: ValueId | undefined;
     return (node) => {
@@ -55,10 +55,10 @@ export function markRounding(main: Body, partials: FloatType): Body {
         isProduct(node) &&
         body.types[result].dtype === "f16" &&
         (node.hints.partials ?? partials) === "f32" &&
-        !frozen.has(result);
+        !loadTime.has(result);
       if (!rounding.has(node) && !narrowsSums) return undefined;
       return (inputs, w, thread) => {
-        const random = new RandomBits<ValueId>((op, args) => w.add(op, ...args));
+        const random = new RandomBits<ValueId>(w.addNode);
         if (key === undefined) key = thread.value = random.derive(thread.value, 1);
         const [value] = w.into.copy(node, body, inputs);
         return [annotate(w, random.spread(key, body.types[result].shape), value)];

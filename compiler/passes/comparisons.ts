@@ -23,10 +23,8 @@ export function holdsHalf(into: BodyBuilder, id: ValueId): boolean {
 
 /** The number that all of a value's elements are, if it is a constant. */
 function literalOf(into: BodyBuilder, id: ValueId): number | undefined {
-  const node = into.producer(id);
-  if (isOp(node, "constant")) return node.op.value.data.length === 1 ? node.op.value.item() : undefined;
-  const repeats = node && isView(node.op) && node.op.kind !== "pad" && node.op.kind !== "concat";
-  return repeats ? literalOf(into, node.inputs[0]) : undefined;
+  const value = into.constantBehind(id, (op) => isView(op) && op.kind !== "pad" && op.kind !== "concat");
+  return value?.data.length === 1 ? value.item() : undefined;
 }
 
 function rounded(w: Writer, x: ValueId): ValueId {

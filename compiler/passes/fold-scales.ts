@@ -3,14 +3,14 @@
 
 import { sameShape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
-import { frozenValues, producersOf, useCounts } from "../../ir/graph/dataflow.js";
+import { loadTimeValues, producersOf, useCounts } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type OpOf, type ValueId } from "../../ir/graph/graph.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";
 
 /** By a product's result: which of its operands is the convolution's result. The other is the scale. */
 function foldsIn(body: Body): Map<ValueId, number> {
   const { nodes, types } = body;
-  const frozen = frozenValues(body);
+  const loadTime = loadTimeValues(body);
   const [producers, uses] = [producersOf(body), useCounts(body)];
   const only = (id: ValueId): Node | undefined => (uses[id] === 1 ? producers[id] : undefined);
   const folds = new Map<ValueId, number>();
@@ -19,7 +19,7 @@ function foldsIn(body: Body): Map<ValueId, number> {
     for (const side of [0, 1]) {
       const [view, spread] = [only(node.inputs[side]), producers[node.inputs[1 - side]]];
       const conv = isOp(view, "reshape") ? only(view.inputs[0]) : undefined;
-      if (!isOp(conv, "conv") || !isOp(spread, "broadcast") || !frozen.has(spread.inputs[0])) continue;
+      if (!isOp(conv, "conv") || !isOp(spread, "broadcast") || !loadTime.has(spread.inputs[0])) continue;
       const [images, groups, channels, ...positions] = types[conv.outputs[0]].shape;
       const perChannel = sameShape(types[spread.inputs[0]].shape, [
         1,
@@ -28,7 +28,7 @@ function foldsIn(body: Body): Map<ValueId, number> {
       ]);
       const weights = conv.inputs[1];
       // Weights that are already f16 would lose range and precision.
-      const foldable = frozen.has(weights) && only(weights) && types[weights].dtype === "f32";
+      const foldable = loadTime.has(weights) && only(weights) && types[weights].dtype === "f32";
       if (foldable && perChannel && sameShape(spread.op.shape, [images, groups * channels, ...positions]))
         folds.set(node.outputs[0], side);
     }

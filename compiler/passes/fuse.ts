@@ -10,6 +10,11 @@ export interface Unit {
   readonly outputs: readonly ValueId[];
 }
 
+/** The node that gives a unit its kind, its IPU and its shape. */
+export function lastNodeOf({ nodes }: Unit): Node {
+  return nodes[nodes.length - 1];
+}
+
 export interface Fusion {
   readonly units: readonly Unit[];
   /** For each unit, the values that it needs from others. */
@@ -35,7 +40,7 @@ interface Group {
 }
 
 /** Values that take no memory: single numbers, indices, and views of them. */
-function weightless(body: Body): Set<ValueId> {
+function takingNoMemory(body: Body): Set<ValueId> {
   const free = new Set<ValueId>();
   for (const { op, inputs, outputs } of body.nodes) {
     const view = (op.kind === "reshape" || op.kind === "broadcast") && free.has(inputs[0]);
@@ -66,7 +71,7 @@ function reductionsServed({ nodes }: Body, consumers: readonly number[][]): (num
 
 function groupsIn(body: Body, consumers: readonly number[][]): Group[] {
   const { nodes } = body;
-  const free = weightless(body);
+  const free = takingNoMemory(body);
   const served = reductionsServed(body, consumers);
   const groupOf = new Map<ValueId, Group>();
   const groupAt: Group[] = [];

@@ -5,7 +5,6 @@
 import { array } from "../../ir/base/array.js";
 import { bytesOf } from "../../ir/base/dtype.js";
 import { ceilDiv, product, range, roundUp, sum } from "../../ir/base/shape.js";
-import type { BodyBuilder } from "../../ir/graph/builder.js";
 import { type Body, isOp, type ValueId } from "../../ir/graph/graph.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";
 import { LEAST_BLOCK_BYTES } from "../layout/cuts.js";
@@ -13,12 +12,6 @@ import { Writer } from "./writer.js";
 
 /** Each run of neighbouring rows is a piece of a view and an instruction of an exchange. This many for each tile. */
 const MOST_RUNS = 32;
-
-function constantIn(into: BodyBuilder, id: ValueId): ArrayLike<number> | undefined {
-  const producer = into.producer(id);
-  if (isOp(producer, "reshape")) return constantIn(into, producer.inputs[0]);
-  return isOp(producer, "constant") ? producer.op.value.data : undefined;
-}
 
 const runsIn = (rows: readonly number[]): number => rows.filter((row, i) => row !== rows[i - 1] + 1).length;
 
@@ -32,7 +25,7 @@ export function planKnownLookups(body: Body, tiles: number): Body {
   let changed = false;
   const rewritten = rewriteBody(body, (node, [table, at], into, from) => {
     if (!isOp(node, "gather") || node.op.batchRank > 0 || node.op.rows) return undefined;
-    const indices = Array.from(constantIn(into, at) ?? []);
+    const indices = Array.from(into.constantBehind(at, ({ kind }) => kind === "reshape")?.data ?? []);
     const { dtype, shape } = into.types[table];
     const [size, ...row] = shape;
     const rowBytes = product(row) * bytesOf(dtype);

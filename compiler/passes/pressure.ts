@@ -1,11 +1,13 @@
 // How many bytes a fused graph keeps live, from its types alone. It takes every tensor to be spread
 // evenly, so it is a lower bound on what the mapped graph will need.
+
 import { sizeBytes, sum } from "../../ir/base/shape.js";
 import { type Body, bodiesOf, type Graph, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/names.js";
 import { isView } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import type { Fusion } from "./fuse.js";
+import { lastNodeOf } from "./fuse.js";
 
 /** A temporary that takes memory, from the unit that makes it to the last that reads it or a view of it. */
 export interface Lifetime {
@@ -33,7 +35,7 @@ export function pressureIn(
   /** For each value, the temporaries that it lies in. */
   const storage: Lifetime[][] = [];
   const loadTime = new Set<ValueId>();
-  const lasts = units.map(({ nodes }) => nodes[nodes.length - 1]);
+  const lasts = units.map(lastNodeOf);
   const ipuOf = (at: number): number => lasts[at].hints.ipu ?? 0;
   const storageOf = (ids: readonly ValueId[]): Lifetime[] => [
     ...new Set(ids.flatMap((id) => storage[id] ?? [])),

@@ -5,7 +5,7 @@
 // bits are a hash of a key, so dropout draws the same mask again.
 import { product, sizeBytes } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
-import { frozenValues } from "../../ir/graph/dataflow.js";
+import { loadTimeValues } from "../../ir/graph/dataflow.js";
 import { type Body, hasEffect, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { asRecomputed } from "../../ir/graph/names.js";
 import { isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
@@ -21,14 +21,14 @@ class Recomputing {
   private readonly producers: number[] = [];
   /** Where the backward pass starts. */
   private readonly end: number;
-  private readonly frozen: ReadonlySet<ValueId>;
+  private readonly loadTime: ReadonlySet<ValueId>;
   /** For each value of a forward unit, the results of that unit. */
   private readonly fusedWith = new Map<ValueId, readonly ValueId[]>();
 
   constructor(private readonly body: Body) {
     for (const [at, { outputs }] of body.nodes.entries()) for (const id of outputs) this.producers[id] = at;
     this.end = body.nodes.findIndex(({ origin }) => origin.pass === "backward");
-    this.frozen = frozenValues(body);
+    this.loadTime = loadTimeValues(body);
     for (const { nodes, outputs } of this.end < 0 ? [] : fuse(body).units)
       for (const node of nodes) this.fusedWith.set(node.outputs[0], outputs);
   }
@@ -65,7 +65,7 @@ class Recomputing {
         copy(node, first, (id) => first[id]);
         continue;
       }
-      for (const missing of this.behind(node, (id) => repeats(id) && again[id] === undefined))
+      for (const missing of this.dependenciesOf(node, (id) => repeats(id) && again[id] === undefined))
         copy(repeated(missing), again, latest);
       copy(node, first, latest);
     }
@@ -99,7 +99,7 @@ class Recomputing {
         else saved.add(id);
     }
     const spans = nodes.slice(0, this.end).flatMap((node, from) =>
-      node.op.kind === "state" || this.frozen.has(node.outputs[0])
+      node.op.kind === "state" || this.loadTime.has(node.outputs[0])
         ? []
         : node.outputs.map((id) => ({
             from,
@@ -126,14 +126,14 @@ class Recomputing {
   private isRepeatable({ op, inputs, outputs }: Node): boolean {
     if (["input", "state", "collective"].includes(op.kind) || hasEffect(op)) return false;
     const [before, after] = [inputs[0], outputs[0]].map((id) => product(this.body.types[id]?.shape ?? []));
-    return !this.frozen.has(outputs[0]) && !(op.kind === "reduce" && after <= before * WORTH_KEEPING);
+    return !this.loadTime.has(outputs[0]) && !(op.kind === "reduce" && after <= before * WORTH_KEEPING);
   }
 
   /**
    * The nodes that `node` depends on through `wanted` values, in the body's order. A fused unit comes
    * whole, or what its two halves share would have to be stored.
    */
-  private behind(node: Node, wanted: (id: ValueId) => boolean): Node[] {
+  private dependenciesOf(node: Node, wanted: (id: ValueId) => boolean): Node[] {
     const found = new Set<number>();
     const queue = [...node.inputs];
     for (const id of queue) {

@@ -7,7 +7,7 @@
 
 import { isComparison, type ScalarOp } from "../../ir/base/scalar-ops.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
-import { consumersOf, frozenValues } from "../../ir/graph/dataflow.js";
+import { consumersOf, loadTimeValues } from "../../ir/graph/dataflow.js";
 import type { Body, Node, ValueId } from "../../ir/graph/graph.js";
 import { interpret, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { type Fusion, fuse, type Unit } from "./fuse.js";
@@ -30,7 +30,7 @@ interface Recipe {
 
 function recipesIn(body: Body, { users, producers }: Fusion): Map<ValueId, Recipe> {
   const { nodes, types } = body;
-  const frozen = frozenValues(body);
+  const loadTime = loadTimeValues(body);
   const recipes = new Map<ValueId, Recipe>();
   const isSource = (x: ValueId, reader: ValueId): boolean =>
     types[x].dtype === "f16" ||
@@ -39,7 +39,7 @@ function recipesIn(body: Body, { users, producers }: Fusion): Map<ValueId, Recip
     const { op, inputs } = node;
     const [id] = node.outputs;
     if (op.kind === "broadcast") recipes.set(id, { nodes: [], steps: 0 });
-    if (op.kind !== "map" || frozen.has(id)) continue;
+    if (op.kind !== "map" || loadTime.has(id)) continue;
     const parts = inputs.map(
       (x): Recipe | undefined =>
         recipes.get(x) ?? (isSource(x, id) ? { source: x, nodes: [], steps: 0 } : undefined),

@@ -8,13 +8,15 @@
 //   the best 50 of 32,000 are the best 50 of 1,250, after the best 50 of 1,280 maxima.
 //
 // Filtering solves its smaller problems by whichever method is cheapest. All three are stable.
+
 import { isFloat, RANGE } from "../../ir/base/dtype.js";
 import { ceilDiv, product, type Shape } from "../../ir/base/shape.js";
 import type { Body, ValueId } from "../../ir/graph/graph.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";
+import { type Arithmetic, orderKey } from "./order-key.js";
 import { Writer } from "./writer.js";
 
-const [LEAST, GREATEST] = RANGE.i32;
+const [LEAST] = RANGE.i32;
 
 /** Rough cycles, read off the estimate. They only choose the method. */
 const CYCLES = {
@@ -61,21 +63,13 @@ class Selection extends Writer {
       : this.addAll({ kind: "sort", descending: true, keep }, keys)[1];
   }
 
-  /** An i32 that orders as the value does, with -0 equal to 0 and every NaN greatest. */
   keysOf(x: ValueId): ValueId {
-    const { dtype } = this.into.types[x];
-    const bitsOf = (y: ValueId): ValueId => this.add({ kind: "map", fn: "bitcast", to: "i32" }, y);
-    if (dtype === "u32") return this.map("xor", bitsOf(x), { number: LEAST });
-    if (!isFloat(dtype)) return this.cast(x, "i32");
-    const wide = this.cast(x, "f32");
-    const bits = bitsOf(wide);
-    const magnitude = this.map("and", bits, { number: GREATEST });
-    const signed = this.select(
-      this.map("lt", bits, { number: 0 }),
-      this.add({ kind: "map", fn: "neg" }, magnitude),
-      magnitude,
-    );
-    return this.select(this.map("ne", wide, wide), this.full(this.into.types[bits], GREATEST), signed);
+    const { dtype, shape } = this.into.types[x];
+    const arithmetic: Arithmetic<ValueId> = {
+      map: (fn, args, to) => this.add({ kind: "map", fn, ...(to && { to }) }, ...args),
+      word: (value) => this.full({ dtype: "i32", shape }, value),
+    };
+    return orderKey(arithmetic, isFloat(dtype) ? this.cast(x, "f32") : x, dtype);
   }
 
   reversed(keys: ValueId): ValueId {

@@ -20,11 +20,8 @@ function movableIn(body: Body): Set<ValueId> {
 
 /** The constant of one element that `id` repeats. */
 function numberIn(into: BodyBuilder, id: ValueId): number | undefined {
-  const producer = into.producer(id);
-  if (isOp(producer, "broadcast") || isOp(producer, "reshape")) return numberIn(into, producer.inputs[0]);
-  if (!isOp(producer, "constant") || producer.op.value.data.length !== 1) return undefined;
-  const { value } = producer.op;
-  return value.dtype === "f16" ? value.toFloat32()[0] : value.data[0];
+  const value = into.constantBehind(id, ({ kind }) => kind === "broadcast" || kind === "reshape");
+  return value?.data.length === 1 ? value.item() : undefined;
 }
 
 export function sinkReshapes(main: Body): Body {

@@ -97,11 +97,15 @@ const RULES: { readonly [K in OpKind]: Rule<K> } = {
   host: whole,
 };
 
+/** Tensor parallelism cuts an op along the same axes. */
+export function separableAxes(op: Op, inputs: readonly Shape[], output: Shape): SliceAxes[] {
+  return (RULES[op.kind] as Rule<OpKind>)(op, inputs, output);
+}
+
 export function sliceAxesOf({ op, inputs, outputs, hints }: Node, { types }: Body): SliceAxes[] {
   // A user's plan is for the whole product.
   if (hints.split || hints.serialSplit || hints.sideBySide !== undefined) return [];
-  const rule = RULES[op.kind] as (op: Op, inputs: readonly Shape[], output: Shape) => SliceAxes[];
-  return rule(
+  return separableAxes(
     op,
     inputs.map((id) => types[id].shape),
     types[outputs[0]]?.shape,

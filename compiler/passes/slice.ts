@@ -11,6 +11,7 @@ import { type Body, bodiesOf, hasEffect, type Node, type ValueId } from "../../i
 import { isProduct } from "../../ir/graph/names.js";
 import { isView, mapBodies } from "../../ir/graph/rewrite.js";
 import type { FusedBody, FusedGraph } from "./analyse.js";
+import { lastNodeOf } from "./fuse.js";
 import type { Lifetime } from "./pressure.js";
 import { type SliceAxes, sliceAxesOf } from "./slice-axes.js";
 import { generatedValues, type SlicedChain, withLoops } from "./slice-loops.js";
@@ -229,7 +230,7 @@ export function sliceChains({ main, bodies, persistentBytes }: FusedGraph, room:
     const known = done.get(body);
     if (known) return known;
     const fused = bodies.get(body) as FusedBody;
-    const lasts = fused.units.map(({ nodes }) => nodes[nodes.length - 1]);
+    const lasts = fused.units.map(lastNodeOf);
     const ipuAt = (at: number): number => lasts[at].hints.ipu ?? 0;
     const limitAt = (at: number, spare: number): number =>
       (1 - spare) * (room[ipuAt(at)] - persistentBytes[ipuAt(at)] - outer);

@@ -2,7 +2,7 @@
 // neighbour with probability (x - lower) / (upper - lower). The chip's own mode draws from a generator
 // in each worker; these bits are a hash of the element's index, so they do not depend on the mapping.
 import type { ScalarOp } from "../../ir/base/scalar-ops.js";
-import { frozenValues } from "../../ir/graph/dataflow.js";
+import { loadTimeValues } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { isView } from "../../ir/graph/rewrite.js";
 import { HALF, roundToFormat } from "../../ir/graph/rounding.js";
@@ -38,13 +38,13 @@ function masters({ nodes }: Body): Set<ValueId> {
 /** The casts to f16, and the last node of each f16 expression that a fused unit stores. */
 export function roundingNodes(body: Body): Set<Node> {
   const { types } = body;
-  const [frozen, mastered] = [frozenValues(body), masters(body)];
+  const [loadTime, mastered] = [loadTimeValues(body), masters(body)];
   const found = new Set<Node>();
   for (const unit of fuse(body).units) {
     const inexact = new Set<ValueId>();
     for (const node of unit.nodes) {
       const [[x], [y]] = [node.inputs, node.outputs];
-      if (!isOp(node, "map") || types[y].dtype !== "f16" || frozen.has(y)) continue;
+      if (!isOp(node, "map") || types[y].dtype !== "f16" || loadTime.has(y)) continue;
       if (node.op.fn === "cast") {
         if (types[x].dtype === "f32" && !mastered.has(x)) found.add(node);
       } else if (!EXACT.includes(node.op.fn) || node.inputs.some((id) => inexact.has(id))) {
@@ -66,12 +66,7 @@ export function stochastic(main: Body): Body {
         const wide = inputs.map((id) => (w.into.types[id].dtype === "f16" ? w.cast(id, "f32") : id));
         const exact = node.op.fn === "cast" ? wide[0] : w.add(node.op, ...wide);
         const threshold = uniform(w, thread, shape);
-        return [
-          w.cast(
-            roundToFormat((op, args) => w.add(op, ...args), exact, threshold, shape, HALF),
-            "f16",
-          ),
-        ];
+        return [w.cast(roundToFormat(w.addNode, exact, threshold, shape, HALF), "f16")];
       };
     };
   });

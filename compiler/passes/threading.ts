@@ -71,7 +71,7 @@ export class Threading {
 
 /** Makes f32 values in [0, 1), fresh at each call, from a thread of keys. */
 export function uniform(w: Writer, thread: Thread, shape: TensorType["shape"]): ValueId {
-  const random = new RandomBits<ValueId>((op, inputs) => w.add(op, ...inputs));
+  const random = new RandomBits<ValueId>(w.addNode);
   thread.value = random.derive(thread.value, 1);
   return random.uniform(thread.value, shape);
 }

@@ -195,12 +195,7 @@ class Expansion {
       origin: { ...user.origin, op: "dequantise" },
       hints: { stage, ipu, recompute },
     });
-    const padded = expand(
-      (op, inputs) => w.add(op, ...inputs),
-      (id) => this.into.types[id],
-      matrix,
-      type.dtype,
-    );
+    const padded = expand(w.addNode, (id) => this.into.types[id], matrix, type.dtype);
     const rows = sliceOf(w, padded, -1, 0, type.shape[axis]);
     return axis === 1 ? rows : w.add({ kind: "transpose", order: [1, 0] }, rows);
   }

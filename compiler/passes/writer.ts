@@ -1,8 +1,8 @@
-import { array } from "../../ir/base/array.js";
 import type { DType } from "../../ir/base/dtype.js";
 import type { Combiner, ScalarOp } from "../../ir/base/scalar-ops.js";
 import type { Shape, TensorType } from "../../ir/base/shape.js";
 import { range } from "../../ir/base/shape.js";
+import { type AddNode, addFull } from "../../ir/graph/add-node.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
 import type { Hints, Origin, ValueId } from "../../ir/graph/graph.js";
 
@@ -16,6 +16,9 @@ export class Writer {
   add(op: Parameters<BodyBuilder["add"]>[0], ...inputs: ValueId[]): ValueId {
     return this.addAll(op, ...inputs)[0];
   }
+
+  /** `add`, as the builders in ir/graph take it. */
+  readonly addNode: AddNode<ValueId> = (op, inputs) => this.add(op, ...inputs);
 
   /** For an op of several results. */
   addAll(op: Parameters<BodyBuilder["add"]>[0], ...inputs: ValueId[]): readonly ValueId[] {
@@ -31,18 +34,8 @@ export class Writer {
     this.add({ kind: "assign", key, every: "microBatch" }, x);
   }
 
-  full({ dtype, shape }: TensorType, value: number): ValueId {
-    return this.add(
-      { kind: "broadcast", shape },
-      this.add({
-        kind: "constant",
-        value: array(
-          [value],
-          shape.map(() => 1),
-          dtype,
-        ),
-      }),
-    );
+  full(type: TensorType, value: number): ValueId {
+    return addFull(this.addNode, type, value);
   }
 
   map(fn: ScalarOp, x: ValueId, y: ValueId | { readonly number: number }): ValueId {

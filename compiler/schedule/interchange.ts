@@ -4,6 +4,7 @@
 //   for (196 rows) for (4 vectors) y = x * scale[column]   becomes   for (4 vectors) for (196 rows) y = x * s
 //
 // Every use of a vertex type takes the same order, so the program has no more code than before.
+import { grouped } from "../../ir/base/grouped.js";
 import { sum } from "../../ir/base/shape.js";
 import type { Schedule, Vertices } from "../../ir/program/program.js";
 import { vectorUnitOf } from "../../ir/program/target.js";
@@ -13,13 +14,11 @@ import { loopCycles } from "../cost/vertex-cost.js";
 import { fieldsOf, generatedVertices, type Loops, withVertices } from "./vertices.js";
 
 export function interchangeLoops(schedule: Schedule): Schedule {
-  const uses = new Map<string, Loops[]>();
-  for (const vertices of generatedVertices(schedule)) {
-    const { key, parallel, generator } = vertices.type;
-    // The order of the iterations decides which of them gets which random bits.
-    if (parallel.length < 2 || generator?.draws) continue;
-    if (!uses.get(key)?.push(vertices)) uses.set(key, [vertices]);
-  }
+  // The order of the iterations decides which of them gets which random bits.
+  const eligible = generatedVertices(schedule).filter(
+    ({ type }) => type.parallel.length >= 2 && !type.generator?.draws,
+  );
+  const uses = grouped(eligible, ({ type }) => type.key);
   const hasFewRows = ({ type, fields }: Loops): boolean => {
     const { count } = type.parallel[type.parallel.length - 2];
     const rows = count.kind === "field" && fields[count.field];

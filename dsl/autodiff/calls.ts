@@ -7,7 +7,7 @@ import { emit, filled } from "../primitives.js";
 import { refuse } from "../scope.js";
 import { currentFrame, describe, inFrame, Value } from "../value.js";
 import { type CustomRule, customRuleOf } from "./custom.js";
-import { alongside, extend, InnerTape, Lazy } from "./inner.js";
+import { extend, InnerTape, inForwardOf, Lazy } from "./inner.js";
 import type { Pass, Rule, Step } from "./rule.js";
 import { sweep } from "./sweep.js";
 
@@ -127,7 +127,7 @@ export const condRule: Rule<"cond"> = (step) => {
         const { shape, dtype } = owner.frame.builder.types[id];
         return owner === tape
           ? id
-          : alongside(tape.frame, node, () => tape.frame.idOf(filled(shape, 0, dtype)));
+          : inForwardOf(tape.frame, node, () => tape.frame.idOf(filled(shape, 0, dtype)));
       }),
     );
     return tape.close(body.params, [...body.results, ...residuals]);

@@ -12,13 +12,13 @@ const same: Partial = (g) => g;
 const negated: Partial = (g) => neg(g);
 
 /** Equal operands share the gradient. */
-const unless = (lost: Value, g: Value, a: Value, b: Value): Value =>
+const sharedOnTies = (lost: Value, g: Value, a: Value, b: Value): Value =>
   where(lost, 0, where(eq(a, b), mul(g, 0.5), g));
-const ifNotLess: Partial = (g, _, a, b) => unless(lt(a, b), g, a, b);
-const ifNotGreater: Partial = (g, _, a, b) => unless(lt(b, a), g, a, b);
+const ifNotLess: Partial = (g, _, a, b) => sharedOnTies(lt(a, b), g, a, b);
+const ifNotGreater: Partial = (g, _, a, b) => sharedOnTies(lt(b, a), g, a, b);
 
 /** g · top / (a² + b²), which is 0 at the origin. */
-function turned(g: Value, top: Value, a: Value, b: Value): Value {
+function atan2Partial(g: Value, top: Value, a: Value, b: Value): Value {
   const radius = add(square(a), square(b));
   return div(mul(g, top), where(eq(radius, 0), 1, radius));
 }
@@ -49,7 +49,7 @@ export const PARTIALS: Record<ScalarOp, readonly Partial[]> = {
     (g, _, a, b) => where(eq(b, 0), 0, mul(g, mul(b, map("pow", a, sub(b, 1))))),
     (g, y, a, b) => where(logicalAnd(eq(a, 0), ge(b, 0)), 0, mul(g, mul(y, map("log", a)))),
   ],
-  atan2: [(g, _, a, b) => turned(g, b, a, b), (g, _, a, b) => turned(g, neg(a), a, b)],
+  atan2: [(g, _, a, b) => atan2Partial(g, b, a, b), (g, _, a, b) => atan2Partial(g, neg(a), a, b)],
   annotate: [() => undefined, (g) => g],
   select: [() => undefined, (g, _, flag) => where(flag, g, 0), (g, _, flag) => where(flag, 0, g)],
   cast: [(g, _, a) => convert(g, a.dtype)],

@@ -9,7 +9,7 @@ import { leavesOf, matching, type Tree } from "../tree.js";
 import type { Differentiable, ScalarLoss } from "../types/dtypes.js";
 import type { Concrete, Noting, Valid } from "../types/sizes.js";
 import { checkValue, currentFrame, describe, type Frame, type Value } from "../value.js";
-import { behind } from "./rule.js";
+import { inBackwardOf } from "./rule.js";
 import { sweep } from "./sweep.js";
 import { varyingIn } from "./varying.js";
 
@@ -25,7 +25,7 @@ export function gradients(loss: Value, values: readonly Value[], seed?: Value): 
         `the loss must be a float scalar, but is ${showType(loss)}; reduce it with sum() or mean(), or pass a cotangent`,
       );
     const frame = currentFrame();
-    const start = behind(frame.builder.producer(frame.idOf(loss)) ?? currentScope(), () =>
+    const start = inBackwardOf(frame.builder.producer(frame.idOf(loss)) ?? currentScope(), () =>
       seed ? withShape(seed, loss.shape) : filled(loss.shape, 1, loss.dtype),
     );
     return pullBack([loss], [start], values, seed);
@@ -51,7 +51,7 @@ function pullBack(
   const all = [...wanted, ...anchors.map(({ value }) => frame.idOf(value))];
   const found = sweep({ frame, read: (id) => frame.valueAt(id) }, seeds, all);
   for (const [i, anchor] of anchors.entries())
-    anchor.gradient = behind(anchor.scope, () => {
+    anchor.gradient = inBackwardOf(anchor.scope, () => {
       const gradient = found[wanted.length + i] ?? filled(anchor.value.shape, 0, anchor.value.dtype);
       return scale ? convert(div(convert(gradient, "f32"), scale), gradient.dtype) : gradient;
     });

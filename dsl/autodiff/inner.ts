@@ -7,7 +7,7 @@ import type { Body, Node, OpKind, ValueId } from "../../ir/graph/graph.js";
 import { emitAgain } from "../body.js";
 import { currentScope, inScope } from "../scope.js";
 import { currentFrame, Frame, inFrame, Value } from "../value.js";
-import { behind, type Tape } from "./rule.js";
+import { inBackwardOf, type Tape } from "./rule.js";
 
 /** A value of the current frame that is made only when an op uses it. */
 export class Lazy extends Value {
@@ -81,7 +81,7 @@ export class InnerTape implements Tape {
           node.op,
           node.inputs.map((input) => this.read(input)),
         );
-      return behind(node, again)[node.outputs.indexOf(id)];
+      return inBackwardOf(node, again)[node.outputs.indexOf(id)];
     }
     return this.reading.fetch(this.residuals.push(id) - 1, this.frame.builder.types[id]);
   }
@@ -93,7 +93,7 @@ export class InnerTape implements Tape {
 }
 
 /** Traces more of the forward pass in `frame`, as part of `node`. */
-export function alongside<T>(frame: Frame, { origin, hints }: Node, fn: () => T): T {
+export function inForwardOf<T>(frame: Frame, { origin, hints }: Node, fn: () => T): T {
   return inScope({ ...currentScope(), origin, hints }, () => inFrame(frame, fn));
 }
 
@@ -104,7 +104,7 @@ export function alongside<T>(frame: Frame, { origin, hints }: Node, fn: () => T)
 export function extend(tape: Tape, node: Node, build: (operands: Value[]) => void): Value[] {
   const { nodes } = tape.frame.builder;
   const count = nodes.length;
-  alongside(tape.frame, node, () => build(node.inputs.map((id) => tape.frame.valueAt(id))));
+  inForwardOf(tape.frame, node, () => build(node.inputs.map((id) => tape.frame.valueAt(id))));
   const added = nodes.splice(count);
   const last = added[added.length - 1];
   const extra = last.outputs.slice(node.outputs.length);

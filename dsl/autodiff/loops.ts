@@ -10,7 +10,7 @@ import { add, gt, sub } from "../ops/arithmetic.js";
 import { emit, filled, gatherRows, scatterRows, zerosFor } from "../primitives.js";
 import { refuse } from "../scope.js";
 import { currentFrame, inFrame, type Value } from "../value.js";
-import { alongside, extend, InnerTape, Lazy } from "./inner.js";
+import { extend, InnerTape, inForwardOf, Lazy } from "./inner.js";
 import type { Rule, Step } from "./rule.js";
 import { sweep } from "./sweep.js";
 import { varyingOnAnyTrip } from "./varying.js";
@@ -47,7 +47,7 @@ function record({ node, op, pass }: Step<"loop">, tape: InnerTape, rows: number)
   const { frame } = tape;
   const { params, results } = op.body;
   const types = [COUNTER, ...tape.residuals.map((id) => stackOf(frame.builder.types[id], rows))];
-  const body = alongside(frame, node, () => {
+  const body = inForwardOf(frame, node, () => {
     const [trip, ...stacks] = types.map((type) => frame.param(type));
     const written = stacks.map((stack, i) =>
       scatterRows("set", stack, trip, frame.valueAt(tape.residuals[i])),

@@ -41,7 +41,7 @@ export interface Pass {
 export type Rule<K extends OpKind> = (step: Step<K>) => void;
 
 /** Runs `fn` with the origin and the place of a forward node. */
-export function behind<T>({ origin, hints }: Pick<Node, "origin" | "hints">, fn: () => T): T {
+export function inBackwardOf<T>({ origin, hints }: Pick<Node, "origin" | "hints">, fn: () => T): T {
   const { recompute: _, sideBySide: __, split: ___, serialSplit: ____, ...kept } = hints;
   return inScope({ ...currentScope(), origin: { ...origin, pass: "backward" }, hints: kept }, fn);
 }

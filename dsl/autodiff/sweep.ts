@@ -5,7 +5,7 @@ import type { Node, OpKind, ValueId } from "../../ir/graph/graph.js";
 import type { Value } from "../value.js";
 import { callRule, condRule } from "./calls.js";
 import { loopRule } from "./loops.js";
-import { behind, type Pass, type Rule, type Step, type Tape } from "./rule.js";
+import { inBackwardOf, type Pass, type Rule, type Step, type Tape } from "./rule.js";
 import { PLAIN_RULES } from "./rules.js";
 import { Totals } from "./totals.js";
 import { resultsThatVary, varyingIn } from "./varying.js";
@@ -48,7 +48,7 @@ export function sweep(
         if (value) totals.add(id, value);
       },
     };
-    behind(node, () => (rules[node.op.kind] as Rule<OpKind>)(step));
+    inBackwardOf(node, () => (rules[node.op.kind] as Rule<OpKind>)(step));
   }
   return wanted.map((id) => totals.get(id));
 }

@@ -1,3 +1,4 @@
+import type { HostArray } from "../base/array.js";
 import type { TensorType } from "../base/shape.js";
 import type { Body, Hints, Node, Op, Origin, ValueId } from "./graph.js";
 import { inferTypes, type SourceKind } from "./infer.js";
@@ -59,6 +60,13 @@ export class BodyBuilder {
   /** The node that defines a value, or undefined for a parameter. */
   producer(id: ValueId): Node | undefined {
     return this.producers[id];
+  }
+
+  /** The constant that a value comes from, through any number of one-operand ops that `passes` accepts. */
+  constantBehind(id: ValueId, passes: (op: Op) => boolean): HostArray | undefined {
+    const node = this.producers[id];
+    if (node?.op.kind === "constant") return node.op.value;
+    return node && passes(node.op) ? this.constantBehind(node.inputs[0], passes) : undefined;
   }
 
   finish(results: readonly ValueId[] = []): Body {

@@ -38,15 +38,15 @@ export function neededBy(
 }
 
 /** The values that depend only on constants and on state that no run changes. */
-export function frozenValues({ nodes }: Body): Set<ValueId> {
+export function loadTimeValues({ nodes }: Body): Set<ValueId> {
   const assigned = assignedKeys({ nodes });
-  const frozen = new Set<ValueId>();
+  const loadTime = new Set<ValueId>();
   for (const { op, inputs, outputs } of nodes) {
     const source = op.kind === "constant" || (op.kind === "state" && !assigned.has(op.key));
-    if (source || (inputs.length > 0 && inputs.every((id) => frozen.has(id)) && !hasEffect(op)))
-      for (const id of outputs) frozen.add(id);
+    if (source || (inputs.length > 0 && inputs.every((id) => loadTime.has(id)) && !hasEffect(op)))
+      for (const id of outputs) loadTime.add(id);
   }
-  return frozen;
+  return loadTime;
 }
 
 export function assignedKeys({ nodes }: Pick<Body, "nodes">): Set<string> {

@@ -5,7 +5,7 @@ import { array } from "../base/array.js";
 import type { DType } from "../base/dtype.js";
 import type { ScalarOp } from "../base/scalar-ops.js";
 import type { Shape, TensorType } from "../base/shape.js";
-import type { AddNode } from "./random.js";
+import type { AddNode } from "./add-node.js";
 
 /** `V` is however the caller refers to values. */
 export interface Quantised<V> {

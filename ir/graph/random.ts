@@ -1,15 +1,13 @@
 // Random bits as graph nodes: a hash of a key and each element's logical index, so that they do not
 // depend on the mapping. The DSL and compiler passes both build them from here.
+
 import { array } from "../base/array.js";
 import type { DType } from "../base/dtype.js";
 import type { ScalarOp } from "../base/scalar-ops.js";
 import { product, type Shape, stridesOf } from "../base/shape.js";
-import type { Op, State } from "./graph.js";
-import type { SourceKind } from "./infer.js";
+import type { AddNode } from "./add-node.js";
+import type { State } from "./graph.js";
 import { StateCell } from "./state.js";
-
-/** Adds one node and returns its result. `V` is however the caller refers to values. */
-export type AddNode<V> = (op: Exclude<Op, { kind: SourceKind }>, inputs: V[]) => V;
 
 /** The state of a graph's random numbers: the seed, and the number of micro batches run. */
 export function randomState(): State {

@@ -1,9 +1,10 @@
 // Rounding to a narrower float format, as graph nodes. The DSL and compiler passes both build it from here.
-import { array } from "../base/array.js";
+
 import type { DType } from "../base/dtype.js";
 import type { ScalarOp } from "../base/scalar-ops.js";
 import type { Shape } from "../base/shape.js";
-import type { AddNode } from "./random.js";
+import type { AddNode } from "./add-node.js";
+import { addFull } from "./add-node.js";
 
 export interface FloatFormat {
   readonly mantissaBits: number;
@@ -23,20 +24,7 @@ const EXPONENT_MASK = 0x7f800000;
 export function roundToFormat<V>(add: AddNode<V>, x: V, threshold: V, shape: Shape, format: FloatFormat): V {
   const map = (fn: ScalarOp, ...args: V[]): V => add({ kind: "map", fn }, args);
   const bitcast = (value: V, to: DType): V => add({ kind: "map", fn: "bitcast", to }, [value]);
-  const number = (value: number, dtype: DType = "f32"): V =>
-    add({ kind: "broadcast", shape }, [
-      add(
-        {
-          kind: "constant",
-          value: array(
-            [value],
-            shape.map(() => 1),
-            dtype,
-          ),
-        },
-        [],
-      ),
-    ]);
+  const number = (value: number, dtype: DType = "f32"): V => addFull(add, { dtype, shape }, value);
   const binade = bitcast(map("and", bitcast(x, "u32"), number(EXPONENT_MASK, "u32")), "f32");
   const unit = map("max", binade, number(2 ** format.leastExponent));
   const steps = map("mul", map("div", x, unit), number(2 ** format.mantissaBits));

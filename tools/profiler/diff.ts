@@ -2,9 +2,10 @@
 
 import type { Cycles, OpReport } from "../../compiler/cost/report.js";
 import { isRecord } from "../../ir/base/checks.js";
+import { grouped } from "../../ir/base/grouped.js";
 import { sum } from "../../ir/base/shape.js";
 import { showCount } from "../../ir/base/table.js";
-import { allLayers, groupBy, type LayeredOp, layersOf } from "./layers.js";
+import { allLayers, type LayeredOp, layersOf } from "./layers.js";
 import { opKey } from "./queries.js";
 
 /** What every version of the report has. */
@@ -192,7 +193,7 @@ export function diffOf(a: Comparable, b: Comparable, options: DiffOptions = {}):
     ops: largestFirst(ops),
     repeats: largestFirst(repeatChanges(a, b, ops)),
     kinds: largestFirst(
-      [...groupBy(ops, ({ kind }) => kind)].map(([kind, members]) => totalChange(kind, members)),
+      [...grouped(ops, ({ kind }) => kind)].map(([kind, members]) => totalChange(kind, members)),
     ),
   };
 }

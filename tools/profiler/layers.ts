@@ -4,7 +4,9 @@
 // Layers fold when they are siblings, their names differ only in a last number, and their forward
 // passes have the same products. Fusion across a layer's edge, or a first layer that needs no gradient
 // for its input, therefore does not set one apart.
+
 import type { OpReport } from "../../compiler/cost/report.js";
+import { grouped } from "../../ir/base/grouped.js";
 
 export type LayeredOp = Pick<
   OpReport,
@@ -38,15 +40,6 @@ interface Scope {
 /** Two names that differ in a number, as "linear1" and "linear2" do, may be chance. */
 const LEAST_LOOSE_REPEATS = 3;
 
-export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
-  const groups = new Map<K, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  }
-  return groups;
-}
-
 /** Each part keeps the separator before it, and an index stays with its list: "h.3", ".attn". */
 export function partsOfPath(path: string): string[] {
   return path ? path.split(path.includes("/") ? /(?=\/)/ : /(?=\.(?!\d+(?:\.|$)))/) : [];
@@ -76,7 +69,7 @@ function showIndices(indices: readonly number[]): string {
   const step = sorted[1] - sorted[0];
   if (step > 1 && sorted.length > 4 && sorted.every((index, i) => index === sorted[0] + i * step))
     return `[${sorted[0]},${sorted[1]},…,${sorted.at(-1)}]`;
-  const runs = groupBy(sorted.entries(), ([i, index]) => index - i).values();
+  const runs = grouped(sorted.entries(), ([i, index]) => index - i).values();
   return `[${[...runs].map((run) => (run.length > 1 ? `${run[0][1]}-${run.at(-1)?.[1]}` : run[0][1])).join()}]`;
 }
 
@@ -84,12 +77,12 @@ class Folder {
   constructor(private readonly ops: readonly LayeredOp[]) {}
 
   fold(copies: readonly Scope[], name: string, label: string): Layer {
-    const byPart = groupBy(
+    const byPart = grouped(
       copies.flatMap(({ inner }) => [...inner]),
       ([part]) => part,
     );
     const scopesAt = (part: string): Scope[] => (byPart.get(part) ?? []).map(([, scope]) => scope);
-    const alike = groupBy(byPart.keys(), (part) =>
+    const alike = grouped(byPart.keys(), (part) =>
       JSON.stringify([part.replace(/\d+$/, "#"), this.productsIn(scopesAt(part)[0])]),
     );
     const layers = [...alike.values()].flatMap((parts) => {
@@ -117,13 +110,13 @@ class Folder {
     const tailOf = ({ name, layer }: LayeredOp): string | undefined =>
       name.startsWith(layer) ? name.slice(layer.length) : undefined;
     const keyed = copies.flatMap(({ own }) =>
-      [...groupBy(own, (id) => tailOf(this.ops[id]) ?? this.sortOf(id))].flatMap(([key, ids]) =>
-        [...groupBy(ids, (id) => this.ops[id].kind)].flatMap(([kind, same]) =>
+      [...grouped(own, (id) => tailOf(this.ops[id]) ?? this.sortOf(id))].flatMap(([key, ids]) =>
+        [...grouped(ids, (id) => this.ops[id].kind)].flatMap(([kind, same]) =>
           same.map((id, nth) => ({ id, key: JSON.stringify([key, kind, nth]) })),
         ),
       ),
     );
-    return [...groupBy(keyed, ({ key }) => key).values()].map((members) => {
+    return [...grouped(keyed, ({ key }) => key).values()].map((members) => {
       const first = this.ops[members[0].id];
       const name = members.length > 1 ? layerName + (tailOf(first) ?? `/${first.kind}`) : first.name;
       return { name, ops: members.map(({ id }) => id) };
@@ -132,7 +125,7 @@ class Folder {
 
   /** A layer that is used many times, or a model without layers, numbers its ops: "cell#7", "MatMul_12". */
   private acrossUses(ids: readonly number[]): Repeat[] {
-    return [...groupBy(ids, (id) => this.sortOf(id)).values()].flatMap((ops) =>
+    return [...grouped(ids, (id) => this.sortOf(id)).values()].flatMap((ops) =>
       ops.length < LEAST_LOOSE_REPEATS
         ? ops.map((id) => ({ name: this.ops[id].name, ops: [id] }))
         : [{ name: `${this.ops[ops[0]].name} etc.`, ops }],

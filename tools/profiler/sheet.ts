@@ -1,6 +1,7 @@
 // A tensor's blocks as a sheet: the outer axes that are cut go down it, and the inner ones across.
+
+import { grouped } from "../../ir/base/grouped.js";
 import { product } from "../../ir/base/shape.js";
-import { groupBy } from "./layers.js";
 import type { VariableProfile } from "./types.js";
 
 export interface Sheet {
@@ -38,8 +39,8 @@ export function sheetOf({ shape, blockShape, starts, tiles }: VariableProfile): 
     rows: count(down),
     columns: count(across),
     cellOf,
-    inCell: groupBy(tiles.keys(), (block) => cellOf[block]),
-    onTile: groupBy(tiles.keys(), (block) => tiles[block]),
+    inCell: grouped(tiles.keys(), (block) => cellOf[block]),
+    onTile: grouped(tiles.keys(), (block) => tiles[block]),
     overlaps: cut.some((axis) => origins[axis][1] - origins[axis][0] < blockShape[axis]),
   };
 }

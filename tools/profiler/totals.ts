@@ -1,7 +1,8 @@
 // Adds up the rows of a report by repeated op, by layer and by kind.
 import type { Cycles, OpReport } from "../../compiler/cost/report.js";
+import { grouped } from "../../ir/base/grouped.js";
 import { sum } from "../../ir/base/shape.js";
-import { allLayers, groupBy, type Layer, layersOf } from "./layers.js";
+import { allLayers, type Layer, layersOf } from "./layers.js";
 import type { Total, Totals } from "./types.js";
 
 export function totalOf(
@@ -41,7 +42,7 @@ export function totalsOf(ops: readonly OpReport[], model = layersOf(ops)): Total
   const costliestFirst = (totals: Total[]): Total[] => totals.sort((a, b) => b.cycles - a.cycles);
   const repeats = allLayers(model).flatMap(({ own }) => own);
   const others = model.own.flatMap((repeat) => repeat.ops);
-  const kinds = groupBy(model.copies[0], (id) => ops[id].kind);
+  const kinds = grouped(model.copies[0], (id) => ops[id].kind);
   return {
     ops: costliestFirst(repeats.map(({ name, ops: ids }) => totalOf(ops, name, ids, ids.length))),
     layers: costliestFirst([

@@ -1,8 +1,9 @@
 // How a tensor is dealt out over the IPUs of a group, and the ways in which each op can run on such shards.
+
 import type { Combiner } from "../../../ir/base/scalar-ops.js";
-import { product, range, type Shape, type TensorType } from "../../../ir/base/shape.js";
-import type { Node, OpKind, OpOf } from "../../../ir/graph/graph.js";
-import { freeAxes } from "../../../ir/graph/infer.js";
+import { product, type Shape, type TensorType } from "../../../ir/base/shape.js";
+import type { Node, Op, OpKind, OpOf } from "../../../ir/graph/graph.js";
+import { separableAxes } from "../../passes/slice-axes.js";
 
 /**
  * Index i of `axis` belongs to rank `floor(i / grain) % count`. The usual grain gives each rank one stretch.
@@ -43,95 +44,47 @@ interface Dimension {
 
 type Rule<K extends OpKind> = (op: OpOf<K>, shapes: readonly Shape[], result: Shape) => Dimension[];
 
-/** The axes that an op treats element by element, in all its operands. */
-function along(axes: readonly number[], shapes: readonly Shape[]): Dimension[] {
-  return axes.map((axis) => ({ inputs: shapes.map(() => axis), output: axis }));
+/** An op can be sharded along any axis that it can be sliced along. */
+function separable(op: Op, shapes: readonly Shape[], result: Shape): Dimension[] {
+  return separableAxes(op, shapes, result).map(({ inputs, output }) =>
+    typeof output === "number" ? { inputs, output } : { inputs, combine: output },
+  );
 }
 
-const axesOf = (shape: Shape): number[] => range(shape.length);
 const elementwise = (_: unknown, shapes: readonly Shape[], result: Shape): Dimension[] =>
-  along(axesOf(result), shapes);
+  result.map((_, axis) => ({ inputs: shapes.map(() => axis), output: axis }));
 const none = (): Dimension[] => [];
 
 const DIMENSIONS: { [K in OpKind]: Rule<K> } = {
-  map: elementwise,
-  mark: elementwise,
+  map: separable,
+  mark: separable,
+  reduce: separable,
+  scan: separable,
+  sort: separable,
+  reverse: separable,
+  windows: separable,
+  pad: separable,
+  transpose: separable,
+  broadcast: separable,
+  dot: separable,
+  conv: separable,
   accumulate: elementwise,
   iota: elementwise,
   concat: elementwise,
-  reduce: ({ fn, axes }, [shape]) =>
-    axesOf(shape).map((axis) =>
-      axes.includes(axis)
-        ? { inputs: [axis], combine: fn }
-        : { inputs: [axis], output: axis - axes.filter((each) => each < axis).length },
-    ),
-  scan: (op, shapes) =>
-    along(
-      axesOf(shapes[0]).filter((axis) => axis !== op.axis),
-      shapes,
-    ),
-  sort: (_, shapes) => along(axesOf(shapes[0]).slice(0, -1), shapes),
-  reverse: ({ axes }, shapes) =>
-    along(
-      axesOf(shapes[0]).filter((axis) => !axes.includes(axis)),
-      shapes,
-    ),
-  windows: ({ size }, shapes) => along(range(shapes[0].length - size.length), shapes),
-  pad: (_, shapes, result) =>
-    along(
-      axesOf(result).filter((axis) => result[axis] === shapes[0][axis]),
-      shapes,
-    ),
-  transpose: ({ order }) => order.map((axis, output) => ({ inputs: [axis], output })),
-  broadcast: (_, [shape], result) =>
-    axesOf(result).map((axis) => ({
-      inputs: [shape[axis] === result[axis] ? axis : undefined],
-      output: axis,
-    })),
   slice: ({ start, step }) =>
     start.map((first, axis) => ({
       inputs: [axis],
       output: axis,
       allows: (period) => step[axis] === 1 && first % period === 0,
     })),
-  dot: (op, [left, right]) => [
-    ...[
-      ...op.batch,
-      ...freeAxes(op, 0, left.length).map((axis) => [axis, undefined]),
-      ...freeAxes(op, 1, right.length).map((axis) => [undefined, axis]),
-    ].map((inputs, output) => ({ inputs, output })),
-    ...op.contract.map((inputs): Dimension => ({ inputs, combine: "add" })),
-  ],
-  conv: () => [
-    { inputs: [0, undefined], output: 0 },
-    { inputs: [1, 0], output: 1 },
-    { inputs: [undefined, 1], output: 2 },
-    { inputs: [2, 2], combine: "add" },
-  ],
   // A rank that lacks a row gives zero for it, or drops its update.
-  gather: ({ batchRank, rows }, [table, indices]) => [
-    ...along(range(batchRank), [table, indices]),
-    {
-      inputs: [batchRank, undefined],
-      combine: "add",
-      allows: () => !rows,
-    },
-    ...axesOf(indices)
-      .slice(batchRank)
-      .map((axis) => ({ inputs: [undefined, axis], output: axis, allows: () => !rows })),
-    ...axesOf(table)
-      .slice(batchRank + 1)
-      .map((axis) => ({ inputs: [axis, undefined], output: axis - batchRank - 1 + indices.length })),
+  gather: (op, shapes, result) => [
+    ...separable(op, shapes, result),
+    { inputs: [op.batchRank, undefined], combine: "add", allows: () => !op.rows },
   ],
-  scatter: ({ batchRank }, [table, indices, updates]) => [
-    ...along(range(batchRank), [table, indices, updates]),
-    {
-      inputs: [batchRank, undefined, undefined],
-      output: batchRank,
-    },
-    ...axesOf(table)
-      .slice(batchRank + 1)
-      .map((axis) => ({ inputs: [axis, undefined, axis - batchRank - 1 + indices.length], output: axis })),
+  scatter: (op, shapes, result) => [
+    ...separable(op, shapes, result),
+    { inputs: [op.batchRank, undefined, undefined], output: op.batchRank },
   ],
   // A reshape has no loops: see `reshaped`.
   reshape: none,

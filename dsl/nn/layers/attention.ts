@@ -29,7 +29,7 @@ import { Module } from "../module.js";
 import { aCount, aProbability, checkCounts } from "../options.js";
 import type { Parameter } from "../parameter.js";
 import type { Attends, BatchFirst, Paired } from "../types.js";
-import { layerOptions, meeting, type Stored, traced, weights } from "./layer.js";
+import { castLike, layerOptions, type Stored, traced, weights } from "./layer.js";
 import { Linear } from "./linear.js";
 import type { Sequence, Several } from "./shapes.js";
 
@@ -177,12 +177,12 @@ export class MultiheadAttention<
           `the ${["query", "key", "value"][i]} must be [${options.batchFirst ? "batch, time" : "time, batch"}, ${width}], but is ${showType(inputs[i])}`,
         );
     }
-    const [packed, bias] = [this.in_proj_weight, this.in_proj_bias].map((each) => meeting(query, each));
+    const [packed, bias] = [this.in_proj_weight, this.in_proj_bias].map((each) => castLike(query, each));
     if (packed && inputs.every((x) => x === query)) return chunk(linear(query, packed, bias), 3, -1);
     const matrices = packed
       ? chunk(packed, 3)
       : [this.q_proj_weight, this.k_proj_weight, this.v_proj_weight].map((each) =>
-          meeting(query, each as Value),
+          castLike(query, each as Value),
         );
     return inputs.map((x, i) => linear(convert(x, query.dtype), matrices[i], bias && chunk(bias, 3)[i]));
   }

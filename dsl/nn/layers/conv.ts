@@ -9,7 +9,7 @@ import { byFanIn } from "../init.js";
 import { Module } from "../module.js";
 import { aCount, anything, checkCounts, perAxis, type Sizes } from "../options.js";
 import type { Parameter } from "../parameter.js";
-import { layerOptions, meeting, type Stored, traced, weights } from "./layer.js";
+import { castLike, layerOptions, type Stored, traced, weights } from "./layer.js";
 import type { Input, Output, Unstated } from "./shapes.js";
 
 interface SharedOptions extends Stored {
@@ -83,8 +83,8 @@ export abstract class Convolution<
     this.bias = bias ? weights([outChannels], fill, options) : undefined;
     this.compute = (input) =>
       traced(`c${name.slice(1)}`, input, (x) => {
-        const weight = meeting(x, this.weight);
-        const shared = { bias: meeting(x, this.bias), stride, dilation, groups };
+        const weight = castLike(x, this.weight);
+        const shared = { bias: castLike(x, this.bias), stride, dilation, groups };
         if (transposed) return convTranspose(x, weight, { ...shared, padding: pairs, outputPadding });
         if (paddingMode === "zeros") return conv(x, weight, { ...shared, padding: pairs });
         return conv(pad(x, pairs.toReversed().flat(), { mode: paddingMode }), weight, shared);

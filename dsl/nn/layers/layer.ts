@@ -37,7 +37,7 @@ export function weights<const S extends Shape>(
 }
 
 /** A weight in the type of the input that it meets. */
-export function meeting<W extends Value | undefined>(x: Value, weight: W): Value | (W & undefined) {
+export function castLike<W extends Value | undefined>(x: Value, weight: W): Value | (W & undefined) {
   return (weight && convert(weight, checkFloat(x).dtype)) as Value | (W & undefined);
 }
 

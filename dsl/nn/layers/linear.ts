@@ -9,7 +9,7 @@ import { byFanIn, type Init, init } from "../init.js";
 import { Module } from "../module.js";
 import { checkCounts } from "../options.js";
 import type { Parameter } from "../parameter.js";
-import { layerOptions, meeting, type Stored, traced, weights } from "./layer.js";
+import { castLike, layerOptions, type Stored, traced, weights } from "./layer.js";
 import type { Input, Output } from "./shapes.js";
 
 export interface LinearOptions extends Stored {
@@ -39,7 +39,7 @@ export class Linear<In extends number = number, Out extends number = number> ext
   ): Output<["Linear", In, Out], D, S, K, Self>;
   forward(x: Tensor): Tensor {
     return traced("linear", x, (input) =>
-      linear(input, meeting(input, this.weight), meeting(input, this.bias)),
+      linear(input, castLike(input, this.weight), castLike(input, this.bias)),
     );
   }
 }

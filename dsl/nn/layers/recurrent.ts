@@ -17,7 +17,7 @@ import { byFanIn } from "../init.js";
 import { INLINE, Module } from "../module.js";
 import { aCount, aProbability, checkCounts } from "../options.js";
 import type { Parameter } from "../parameter.js";
-import { layerOptions, meeting, type Stored, traced, weights } from "./layer.js";
+import { castLike, layerOptions, type Stored, traced, weights } from "./layer.js";
 import type { Fed, Sequence } from "./shapes.js";
 
 export interface RecurrentOptions extends Stored {
@@ -118,7 +118,7 @@ abstract class Recurrent extends Module {
       for (const [layer, directions] of this.suffixes.entries()) {
         const source = layer ? dropout(x, p, this.training) : x;
         const weightsOf = (key: string): Value[] =>
-          directions.flatMap((suffix) => meeting(source, this[INLINE][`${key}_${suffix}`]) ?? []);
+          directions.flatMap((suffix) => castLike(source, this[INLINE][`${key}_${suffix}`]) ?? []);
         const together = (parts: Value[]): Value => (parts.length > 1 ? stack(parts) : parts[0]);
         const [weightHh, biasHh, weightHr] = ["weight_hh", "bias_hh", "weight_hr"]
           .map(weightsOf)

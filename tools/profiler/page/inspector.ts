@@ -1,7 +1,8 @@
 // The panel beside the views, which says all that is known of the selection.
+
+import { grouped } from "../../../ir/base/grouped.js";
 import { showShape, sizeBytes, sum } from "../../../ir/base/shape.js";
 import { showBytes, showCount, showShare } from "../../../ir/base/table.js";
-import { groupBy } from "../layers.js";
 import { showBlock, showVariableType, stepSpread, tileCountOf } from "../queries.js";
 import { totalOf } from "../totals.js";
 import type { Total } from "../types.js";
@@ -62,7 +63,7 @@ function links(
 function figures(context: Context, total: Total): Child {
   const { cycles, breakdown, macs, shareOfPeak, bytesMoved, ops } = total;
   const held = sum(ops.map((op) => context.heldBytes[op]));
-  const passes = groupBy(
+  const passes = grouped(
     ops.map((op) => context.data.ops[op]),
     ({ pass }) => pass,
   );
