@@ -92,7 +92,7 @@ export class ResidentTally {
     total.types.add(type);
   }
 
-  /** With the code of each of its transfers, by tile. */
+  /** `codes` has, for each of its transfers, the bytes of code on each tile. */
   addExchange(group: GroupId, codes: readonly Float64Array[], isJoined = false): void {
     const tally = this.tallies[group];
     if (!isJoined) tally.syncs++;

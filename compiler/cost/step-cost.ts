@@ -25,6 +25,11 @@ export interface StepCost {
   readonly bytesMoved: number;
 }
 
+/** How many IPUs use one connection to the host or to streaming memory at once, since replicas run in step. */
+export function sharersOf(target: Target, replicas: number, ipus: number): number {
+  return Math.min(replicas, Math.ceil(target.ipusPerHostLink / ipus));
+}
+
 /** Before there are variables to ask: the cycles of some transfers that carry this much in all, on a connection that `sharers` IPUs use at once. */
 export function offChipCycles(
   target: Target,
@@ -122,8 +127,7 @@ export function actionCost(step: Action, program: Schedule): Omit<StepCost, "gro
     const work = transferCycles(target, from, latency, target.linkBytesPerSecond / route.congestion);
     return { sync: GLOBAL_SYNC_CYCLES, work, activity: "link", bytesMoved: variableBytes(from) };
   }
-  // Replicas run in step, so those that share a connection all use it at once.
-  const sharers = Math.min(program.replicas, Math.ceil(target.ipusPerHostLink / ipuCount(program)));
+  const sharers = sharersOf(target, program.replicas, ipuCount(program));
   const rate =
     (step.kind === "remote" ? target.streamingBytesPerSecond : target.hostBytesPerSecond) / sharers;
   const moved = (step.kind === "callback" ? [...step.args, ...step.results] : [step]).map(

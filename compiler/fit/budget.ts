@@ -1,4 +1,4 @@
-/** Ends the check of one remedy. */
+/** Thrown when a budget runs out. It ends the check of one remedy. */
 export class GaveUp extends Error {}
 
 /** How many more times a search may map a graph. It counts work and not time, so its results are the same on every host. */

@@ -171,7 +171,7 @@ export class DeviceLoop {
   }
 }
 
-/** Undoes a stack: its slices follow one another along `axis`. */
+/** Concatenates the rows of a stack along `axis`. */
 export function unstack(mapper: Mapper, stack: Value, axis: number): Value {
   const [count, ...shape] = stack.shape;
   const inOrder = transpose(mapper, stack, range(shape.length, 1).toSpliced(axis, 0, 0));

@@ -126,7 +126,7 @@ function withEpilogues(mapper: Mapper, fused: Fused): [Fused, number] {
   ];
 }
 
-/** Placing a value places what it is made from first, by recursion. So a long run of nests does not wait for its end. */
+/** Placing a value recurses into its operands, so at most this many nests in a row may wait to be placed. */
 const MOST_WAITING = 32;
 
 /**
@@ -179,7 +179,7 @@ export function placeExpanded(mapper: Mapper, value: Value, order?: Order, hint?
 /** The share of the tiles' memory that one table may keep: of a dear function, such as sines, or else a vector of numbers. */
 const MOST_TABLE_SHARE = { dear: 0.01, vector: 0.001 } as const;
 
-/** From load to close: what takes no more room than its operands, and small tables. */
+/** Whether to compute a result once, at load, and keep it: if it takes no more room than its operands, or is a small table. */
 function isWorthKeeping(
   { target, site }: Mapper,
   { shape, outputs }: Fused,

@@ -68,7 +68,7 @@ export function store(mapper: Mapper, target: Value, value: Value): void {
   );
 }
 
-/** The positions of the ops that touch a variable. It is `plain` if none of them calls a function. */
+/** The positions of the ops that touch a variable. `plain` says that none of them calls a function, so it can be renamed in them. */
 interface Touches {
   readonly touches: number[];
   plain: boolean;

@@ -30,7 +30,7 @@ export interface SlicedWork {
   mapSlice(operands: Value[], size: number, sofar?: Value): Value;
 }
 
-/** More slices than this are never written out. */
+/** More slices than this are never unrolled. */
 const MOST_UNROLLED = 64;
 
 function slicesOf({ axis, window }: SlicedOperand, size: number): Slices | undefined {

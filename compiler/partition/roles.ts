@@ -50,7 +50,7 @@ export class Roles {
       )
         this.late.add(node);
     }
-    // Such as the random bits that round an update.
+    // Work of the update that only late nodes read is late too, such as the random bits that round a new weight.
     for (const node of nodes.toReversed()) {
       const waits = node.origin.pass === "update" && node.inputs.length > 0 && node.outputs.length > 0;
       const mayWait = waits && !this.free.has(node) && !isOp(node, "accumulate");

@@ -94,7 +94,7 @@ class Propagation {
     return isOp(node, "constant") || isOp(node, "iota");
   }
 
-  /** A state that advances by itself, as the random state does, advances where it is first read. */
+  /** A state whose update needs no input, such as the random state, is updated in the first stage that reads it. */
   private keepCountersTogether(): void {
     const { roles, stages } = this;
     const fed = new Set<Node>();

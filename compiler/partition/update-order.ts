@@ -29,7 +29,7 @@ class Times {
     return Math.max(-1, ...waitsFor.map((operand) => this.of(operand)));
   }
 
-  /** Each node is brought forward to its first user, or if `waits` for it, put back to it. */
+  /** Sorts by time. A node that is later than its first user moves up to it. One that `waits` is also delayed until then. */
   sorted(waits: (node: Node) => boolean = () => false): Body {
     const { body, roles } = this;
     for (const node of body.nodes.toReversed()) {

@@ -1,15 +1,12 @@
 // Forecasts the arrangements of a variant: the stages of each, its speed, and how full its tiles get.
+
 import { ceilDiv, sum } from "../../ir/base/shape.js";
-import {
-  type CompileOptions,
-  ipusOfOneRank,
-  type ResolvedOptions,
-  resolveOptions,
-} from "../../ir/program/options.js";
+import { type CompileOptions, type ResolvedOptions, resolveOptions } from "../../ir/program/options.js";
 import { targetNamed } from "../../ir/program/target.js";
 import { collectiveCycles } from "../map/machine/collective-plan.js";
 import { bestStages, cutsIn } from "../partition/split/cuts.js";
 import { Forecaster, type IpuForecast, type Stage } from "../partition/split/forecast.js";
+import { optionsOfRank } from "../partition/tensor-parallel/tensor-parallel.js";
 import { type Arrangement, arrangementsOf, MOST_TRIPS } from "./arrangements.js";
 import type { Overheads } from "./explain.js";
 import { type Goal, type Request, type Scored, speedOf, TOLERANCE } from "./request.js";
@@ -77,8 +74,7 @@ interface Prospect {
 
 function prospectOf(variant: Variant, arrangement: Arrangement, goal: Goal): Prospect {
   const options = resolveOptions(variant.graph, { ...variant.options, ...arrangement.options });
-  const replicas = options.replicationFactor * options.tensorParallel;
-  const rank = { ...options, tensorParallel: 1, ipus: ipusOfOneRank(options), replicationFactor: replicas };
+  const rank = optionsOfRank(options);
   const forecaster = new Forecaster(variant.workload, rank, true);
   const { cycles, bytes } = forecaster.bounds(rank.ipus);
   const trip = cycles / targetNamed(options.target).clockHz;

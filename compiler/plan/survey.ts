@@ -1,8 +1,9 @@
 // Chooses which variants to measure. From the one that the user gave, it moves along one axis at a time (a size,
 // a type, or tensor parallelism) for as long as the best forecast improves.
+
 import { badInput, TilewrightError } from "../../ir/base/errors.js";
 import { throwIfCancelled } from "../../ir/base/progress.js";
-import { range } from "../../ir/base/shape.js";
+import { divisors, range } from "../../ir/base/shape.js";
 import type { Graph } from "../../ir/graph/graph.js";
 import { resolveOptions } from "../../ir/program/options.js";
 import type { CompileContext } from "../compile.js";
@@ -34,11 +35,6 @@ interface Move {
   next(from: Point): Point | undefined;
   /** How many steps that gain nothing it looks past. */
   readonly patience?: number;
-}
-
-function divisorsOf(count: number): number[] {
-  const small = range(Math.floor(Math.sqrt(count)), 1).filter((each) => count % each === 0);
-  return [...small, ...small.map((each) => count / each)];
 }
 
 function isCancellation(error: unknown): boolean {
@@ -175,7 +171,7 @@ export class Survey {
   private resizing(name: string, factor: number): Move {
     const { samplesPerUpdate, at } = this;
     const sizes =
-      samplesPerUpdate && at.dims[name] === at.microBatch ? divisorsOf(samplesPerUpdate) : USUAL_SIZES;
+      samplesPerUpdate && at.dims[name] === at.microBatch ? divisors(samplesPerUpdate) : USUAL_SIZES;
     return {
       next({ dims, options }) {
         const distance = (size: number): number => Math.abs(Math.log(size / (factor * dims[name])));

@@ -24,7 +24,7 @@ export class Lazy extends Value {
   }
 }
 
-/** Their results are no smaller than their operands, and cost nothing to make again. */
+/** Ops that the backward body repeats rather than saves: they are free, and their results no smaller than their operands. */
 const REBUILT: readonly OpKind[] = [
   "constant",
   "iota",

@@ -20,7 +20,7 @@ export const aFiniteNumber = satisfying("a finite number", Number.isFinite);
 export const anInteger = satisfying("a whole number", Number.isSafeInteger);
 export const anEpsilon = aNumber(0, Infinity);
 
-/** For options whose users check them, with more to go on. */
+/** Accepts any value, for an option that is checked later, where more is known. */
 export const anything: Check = () => {};
 
 /** Checks an options object and returns the fields that are given. */

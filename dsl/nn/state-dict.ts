@@ -19,7 +19,7 @@ export interface KeyMismatch {
   readonly unexpectedKeys: string[];
 }
 
-/** What the last engine would initialise a variable from, so that reading it first changes nothing. */
+/** The seed and key that the last engine would initialise a variable from, so that reading it before a run gives the same value. */
 export const promised = new WeakMap<Variable, InitContext>();
 
 export function readState(named: NamedVariables, seed?: number): Promise<Record<string, HostArray>> {

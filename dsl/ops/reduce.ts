@@ -45,7 +45,7 @@ function reducedAxes(x: Value, axes: Axes | undefined): number[] {
     .sort((a, b) => a - b);
 }
 
-/** `fn` keeps the rank or not, as it likes. */
+/** Reduces by `fn`, whose result may or may not keep the reduced axes: it is reshaped as `keep` asks. */
 function over(x: Value, given: Axes | undefined, keep: Keep, fn: (axes: number[]) => Value): Value {
   if (typeof keep !== "boolean") checkOptions(keep, ["keepDims"]);
   const kept = typeof keep === "boolean" ? keep : keep.keepDims;

@@ -26,7 +26,7 @@ export function picksOut(values: Int32Array, indices: Int32Array, expected: Int3
   return true;
 }
 
-/** Of a column that is not empty. */
+/** The least and greatest entry of a column, which must not be empty. */
 export function boundsOf(values: Int32Array): { least: number; greatest: number } {
   let least = values[0];
   let greatest = least;

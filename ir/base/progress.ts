@@ -16,22 +16,22 @@ export function throwIfCancelled(signal: AbortSignal | undefined): void {
   if (signal?.aborted) throw new TilewrightError("cancelled", "cancelled", { cause: signal.reason });
 }
 
-const BREATH_MS = 50;
+const YIELD_EVERY_MS = 50;
 
 /**
  * Returns a function for long synchronous work to await now and then. It reports progress and
  * lets the event loop turn, without which neither Ctrl-C nor an abort signal could arrive.
  */
 export function pacer(task: TaskOptions): (progress: Progress) => Promise<void> {
-  let lastBreath = performance.now();
+  let lastYield = performance.now();
   let lastPhase = "";
   return async (progress) => {
-    const due = performance.now() - lastBreath > BREATH_MS;
+    const due = performance.now() - lastYield > YIELD_EVERY_MS;
     if (due || progress.phase !== lastPhase) task.onProgress?.(progress);
     lastPhase = progress.phase;
     if (due) {
       await new Promise((resolve) => setTimeout(resolve));
-      lastBreath = performance.now();
+      lastYield = performance.now();
     }
     throwIfCancelled(task.signal);
   };

@@ -1,3 +1,5 @@
+// Formats counts, bytes, times and tables for people to read.
+
 /** A user's text on one line, with nothing in it that a terminal would obey. */
 export function printable(text: string): string {
   return text.replace(

@@ -21,7 +21,7 @@ export function hold(cells: readonly StateCell[], ...pending: Promise<unknown>[]
   return end;
 }
 
-/** Does `work` with the cells to itself, so that what it reads or writes is of one moment. */
+/** Runs `work` with exclusive use of the cells, so that it sees and leaves a consistent state. */
 export function inTurn<T>(cells: readonly StateCell[], work: () => T | Promise<T>): Promise<T> {
   const result = turnsAt(cells).then(work);
   hold(cells, result);

@@ -10,7 +10,7 @@ export function showPlan(method: string, split: Readonly<Record<Role, number>>):
   return `${method}, ${cuts.length ? `split ${cuts.join(" × ")} over ${tiles} tiles` : "on one tile"}`;
 }
 
-/** Axis i has `roles[i]` and is cut into `parts[i]`. For a sliced product the first slice speaks for all. */
+/** Axis i has `roles[i]` and is cut into `parts[i]`. A sliced product reports the split of its first slice. */
 export function describeSplit(
   { opTable }: MappedBuilder,
   op: OpId,

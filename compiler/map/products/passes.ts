@@ -24,7 +24,7 @@ function readyFor(mapper: Mapper, value: Value, layout: Layout): Value {
     spreadLayout(mapper, value, { order, near, feeds: layout, persistent });
   const placed = value.placed ?? mapper.place(value, stored(true));
   const isSmall = sizeBytes(value) / mapper.site.tileCount < (blockSize * bytesOf(value.dtype)) / 2;
-  // The alternative would be a detour in every pass.
+  // Reordering it once saves a route of several hops in every pass.
   const route =
     isSmall && placed.view.pieces.length
       ? planRoute(mapper, cornerOf(placed.view, layout.shape), layout)

@@ -307,7 +307,7 @@ function sliceBudgetOf({ freeBytes }: Mapper, problem: Problem): number {
   return Math.max(budget / 4, Math.min(budget, freeBytes - stacks));
 }
 
-/** To a step on a ladder of eight to each doubling, so that nearly equal budgets are one question. */
+/** To a power of 2^(1/8), so that nearly equal budgets share a memoised search. */
 function roundedDown(bytes: number): number {
   return Math.floor(2 ** (Math.floor(8 * Math.log2(bytes)) / 8));
 }

@@ -1,9 +1,10 @@
 // Predicts the cycles and bytes of each IPU from the loads of its stages, without mapping the whole graph.
+
 import { range, sum } from "../../../ir/base/shape.js";
 import type { ResolvedOptions } from "../../../ir/program/options.js";
 import { type Target, targetNamed } from "../../../ir/program/target.js";
 import { linkCycles } from "../../cost/link-cost.js";
-import { offChipCycles } from "../../cost/step-cost.js";
+import { offChipCycles, sharersOf } from "../../cost/step-cost.js";
 import { LEAST_TEMPORARY_SHARE } from "../../mapped/limits.js";
 import type { Load, Workload } from "./workload.js";
 
@@ -58,7 +59,7 @@ export class Forecaster {
     this.target = targetNamed(options.target);
     this.pipelined = execution === "pipelined" && ipus > 1;
     this.recomputes = workload.graph.training && recompute && (this.pipelined || beforePasses);
-    this.sharers = Math.min(replicationFactor, Math.ceil(this.target.ipusPerHostLink / ipus));
+    this.sharers = sharersOf(this.target, replicationFactor, ipus);
     this.links = [...workload.starts.keys(), workload.count].map((segment) => {
       const { bytes, tensors, trips } = workload.crossing(segment);
       const transfers = tensors * trips * (workload.graph.training ? 2 : 1);

@@ -52,7 +52,7 @@ export async function splitAutomatically(
     return {
       body: stagedAs(stages, forecaster.workload, body),
       recut(overflows) {
-        // No cut makes up for a lack of room in all.
+        // If the IPUs overflow in total, no other cut can fit.
         if (sum(overflows) > 0) return undefined;
         const expected = forecaster.ipus(stages, (ipu) => room[ipu]);
         return splitWithin(expected.map(({ bytes }, ipu) => bytes - overflows[ipu]));

@@ -48,6 +48,12 @@ export interface Rank {
   wholeProgram(program: Program): Program;
 }
 
+/** The options under which one rank is compiled: every rank of every replica counts as a replica. */
+export function optionsOfRank(options: ResolvedOptions): ResolvedOptions {
+  const replicationFactor = options.replicationFactor * options.tensorParallel;
+  return { ...options, tensorParallel: 1, ipus: ipusOfOneRank(options), replicationFactor };
+}
+
 export function rankOf(micro: Body, graph: Graph, options: ResolvedOptions): Rank {
   const { tensorParallel: count, replicationFactor: replicas, tiles } = options;
   const dataParallel = { size: replicas, stride: count };
@@ -76,12 +82,7 @@ export function rankOf(micro: Body, graph: Graph, options: ResolvedOptions): Ran
   return {
     body,
     graph: { ...graph, states },
-    options: {
-      ...options,
-      tensorParallel: 1,
-      ipus: ipusOfOneRank(options),
-      replicationFactor: replicas * count,
-    },
+    options: optionsOfRank(options),
     dataParallel,
     wholeProgram: (program) => ({
       ...program,
