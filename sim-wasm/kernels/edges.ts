@@ -1,12 +1,11 @@
 // Loads and stores of a vertex's operands: one element, a contiguous run of lanes, or one place per lane.
 import { bytesOf, type DType } from "../../ir/base/dtype.js";
+import { range } from "../../ir/base/shape.js";
 import { computeType, type Edge } from "../../ir/vertex/ir.js";
 import { i32, type Ref } from "./code.js";
 import { flush, narrow, widen } from "./half.js";
 import type { Simd } from "./simd.js";
 import { isUniform, laneOf, product, scalar, sum, type Value, VECTOR_LANES, vectorOf } from "./values.js";
-
-const LANES = [0, 1, 2, 3];
 
 const SCALAR_LOADS: Readonly<Record<DType, string>> = {
   f32: "v128.load32_splat",
@@ -32,6 +31,8 @@ export interface Checking {
 }
 
 export class EdgeAccess {
+  /** The lanes of each vector that are in use. The others are neither loaded nor stored. */
+  lanes = range(VECTOR_LANES);
   private readonly bytes: number;
 
   constructor(
@@ -76,9 +77,9 @@ export class EdgeAccess {
     }
     for (let n = 0; n < count; n++) {
       const bits = this.bitsOf(value, exact, n);
-      const places = LANES.map((lane) => (lane * 4) / bytes);
+      const places = this.lanes.map((lane) => (lane * 4) / bytes);
       const offset = `offset=${n * VECTOR_LANES * bytes}`;
-      if (!isContiguous(index)) {
+      if (!isContiguous(index) || this.lanes.length < VECTOR_LANES) {
         places.forEach((place, lane) => {
           code.do(`v128.store${bytes * 8}_lane ${place}`, this.address(index, n * VECTOR_LANES + lane), bits);
         });
@@ -110,8 +111,10 @@ export class EdgeAccess {
   /** The nth four elements, each in the low bits of 32. */
   private loadBits(index: Value, n: number): Ref {
     const { s, bytes } = this;
-    if (!isContiguous(index)) {
-      return LANES.reduce((vector, lane) => {
+    if (isContiguous(index) && this.lanes.length === 2 && bytes === 4)
+      return this.read("v128.load64_zero", this.address(index));
+    if (!isContiguous(index) || this.lanes.length < VECTOR_LANES) {
+      return this.lanes.reduce((vector, lane) => {
         const address = this.address(index, n * VECTOR_LANES + lane);
         return this.read(`v128.load${bytes * 8}_lane ${(lane * 4) / bytes}`, address, vector);
       }, s.code.ints(0));

@@ -201,7 +201,13 @@ class Emitter {
       this.locals.set(id, { type: "i32", terms: [first], stride: width ? i32(1) : undefined });
       write();
     };
-    for (const width of widths) {
+    // A loop of two, as over a pair of results, takes half a vector.
+    const isPair = trips.literal === 2 && this.axis === "parallel" && this.checks === "none";
+    if (isPair) {
+      for (const edge of this.edges) edge.lanes = [0, 1];
+      lanesAt(1, i32(0));
+    }
+    for (const width of isPair ? [] : widths) {
       const left = (trips.literal ?? 0) - done;
       if (!width && left > 1 && done && this.mayRepeat) lanesAt(1, i32(done + left - VECTOR_LANES));
       else stage(width * VECTOR_LANES || 1, 1, (now) => lanesAt(width, now));

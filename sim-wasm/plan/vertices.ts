@@ -172,7 +172,10 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
     units = kept.length;
   }
   const cost = costOf(vertices);
-  const known = cost * units > context.leastNs ? shortCounts(type, vertices.fields) : {};
+  const { count } = type.parallel[type.parallel.length - 1];
+  // Pairs would otherwise go one element at a time, and take far longer than their cost says.
+  const slowness = count.kind === "field" && vertices.fields[count.field] === 2 ? 8 : 1;
+  const known = slowness * cost * units > context.leastNs ? shortCounts(type, vertices.fields) : {};
   const kind = context.kindOf({ type, known });
   const site = type.custom ? context.siteOf(vertices) : 0;
   const write = (records: Records, units: Int32Array): void => {
