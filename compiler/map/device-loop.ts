@@ -14,6 +14,7 @@ import { residentVariable } from "../layout/local.js";
 import { likeRowOf, reshapeView, viewOf } from "../layout/view.js";
 import type { Site } from "../mapped/builder.js";
 import type { MappedOp } from "../mapped/graph.js";
+import { concat } from "./concat.js";
 import { mapFormula } from "./fused.js";
 import type { Mapper } from "./mapper.js";
 import { mutable, store } from "./mutable.js";
@@ -31,7 +32,7 @@ import {
   type Value,
   wholeVariable,
 } from "./value.js";
-import { concat, reshape, sliceAlong, transpose } from "./views.js";
+import { reshape, sliceAlong, transpose } from "./views.js";
 
 /** Slice i is `length` indices of `axis`, from `i · step`. */
 export interface Slices {

@@ -157,3 +157,16 @@ export function holdWhole(mapper: Mapper, value: Value): Held {
   const { view, layout } = placed.layout ? placed : materialise(mapper, placed.view);
   return { variable: fetchView(mapper, view).pieces[0].variable, layout: layout as Layout };
 }
+
+/** A view of weights is copied into its consumer's layout, `hint`, once at load. Any other is left as it is. */
+export function relayoutAtLoad(
+  mapper: Mapper,
+  placed: Placed,
+  loadTime: boolean | undefined,
+  hint?: Layout,
+): Placed {
+  const { view, layout } = placed;
+  return loadTime && hint && !layout && !view.repeats && view.pieces.length
+    ? addRelayout(mapper, view, hint)
+    : placed;
+}

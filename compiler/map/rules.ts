@@ -17,6 +17,7 @@ import {
 import type { Layout } from "../layout/layout.js";
 import type { ViewOp } from "../layout/view.js";
 import type { Unit } from "../passes/fuse.js";
+import { concat, placeConcat } from "./concat.js";
 import { type Control, placeInvariant } from "./control.js";
 import { placeRow } from "./device-loop.js";
 import { mapFused, placeExpanded, placeFused } from "./fused.js";
@@ -46,7 +47,7 @@ import {
   splat,
   type Value,
 } from "./value.js";
-import { concat, mapView, placeConcat, placeView } from "./views.js";
+import { mapView, placeView } from "./views.js";
 
 export interface Services {
   readonly mapper: Mapper;

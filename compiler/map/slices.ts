@@ -3,13 +3,14 @@
 import { range, sizeBytes, sum } from "../../ir/base/shape.js";
 import type { Taps } from "../layout/product.js";
 import type { Candidate } from "./choices.js";
+import { concat } from "./concat.js";
 import { DeviceLoop, type Slices, unstack } from "./device-loop.js";
 import { mapFormula } from "./fused.js";
 import type { Mapper } from "./mapper.js";
 import { commit } from "./mutable.js";
 import { cast, leaf, mapTerm } from "./terms.js";
 import { literalOf, type Value } from "./value.js";
-import { concat, sliceAlong } from "./views.js";
+import { sliceAlong } from "./views.js";
 
 interface SlicedOperand {
   readonly value: Value;

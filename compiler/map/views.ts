@@ -1,48 +1,27 @@
 // Reshapes, slices and the like. Nearly always they move nothing.
 
-import { inverse, product, range, type Shape, sameShape, sum, type TensorType } from "../../ir/base/shape.js";
+import { inverse, product, range, type Shape, sameShape, type TensorType } from "../../ir/base/shape.js";
 import { inferTypes } from "../../ir/graph/infer.js";
 import { type Layout, renameLayout } from "../layout/layout.js";
-import {
-  innerAxis,
-  type Order,
-  reshapeGroups,
-  reshapeOrder,
-  unitReshape,
-  withInner,
-} from "../layout/order.js";
-import { splitLayout, splittableExtents } from "../layout/split.js";
+import { reshapeGroups, reshapeOrder, unitReshape } from "../layout/order.js";
+import { splitLayout } from "../layout/split.js";
 import type { Use } from "../layout/uses.js";
-import {
-  applyView,
-  concatViews,
-  hasHoles,
-  reshapeView,
-  rowsApart,
-  sourceExtents,
-  type View,
-  type ViewOp,
-} from "../layout/view.js";
+import { applyView, hasHoles, type View, type ViewOp } from "../layout/view.js";
 import type { Mapper } from "./mapper.js";
-import { addRelayout, materialise } from "./relayout.js";
-import { cutRules, isCrowded, spreadLayout } from "./spread.js";
+import { materialise, relayoutAtLoad } from "./relayout.js";
+import { MOST_SPANS, reshapePlaced, spansAfterMerge } from "./reshape.js";
+import { spreadLayout } from "./spread.js";
 import { substitute } from "./terms.js";
 import {
   type Epilogue,
   elementsOf,
   type Forms,
   type Placed,
-  placedValue,
   type RecipeOf,
   splat,
   unplaced,
   type Value,
 } from "./value.js";
-
-/** Merging axes lists a span for each row. Past this many, it is cheaper to put the rows in order first. */
-const MOST_SPANS = 4096;
-
-const MOST_ROW_PIECES = 256;
 
 /** For an op that only renames axes: the old axis of each new one. */
 function renaming(op: ViewOp, from: Shape, to: Shape): readonly (number | undefined)[] | undefined {
@@ -56,77 +35,13 @@ function renamed(layout: Layout, from: readonly (number | undefined)[]): Layout 
 }
 
 /** The layout for an op's operand that comes nearest to giving its result the layout `hint`. */
-function pulledBack(mapper: Mapper, op: ViewOp, base: TensorType, hint: Layout): Layout {
+function hintForOperand(mapper: Mapper, op: ViewOp, base: TensorType, hint: Layout): Layout {
   const back = op.kind === "transpose" ? inverse(op.order) : renaming(op, hint.shape, base.shape);
   const order = op.kind === "reshape" ? reshapeOrder(hint.order, hint.shape, base.shape) : hint.order;
   return (
     (back ? renamed(hint, back) : op.kind === "reshape" && splitLayout(hint, base.shape)) ||
     spreadLayout(mapper, base, { order: op.kind === "transpose" ? undefined : order, persistent: true })
   );
-}
-
-function spansAfterMerge(view: View, axes: readonly number[]): number {
-  const last = axes[axes.length - 1];
-  const inOrder = axes.every(
-    (axis, i) => i === 0 || view.order.axes.indexOf(axis) > view.order.axes.indexOf(axes[i - 1]),
-  );
-  const inner = innerAxis(view.order, view.shape);
-  if (axes.length === 1 || (inOrder && (inner === last || !axes.includes(inner ?? -1)))) return 0;
-  return (
-    product(axes.slice(0, -1).map((axis) => view.shape[axis])) *
-    sum(view.pieces.map((piece) => piece.axes[last].length))
-  );
-}
-
-/** The order in which the axes of each group lie together, where the last of them was. */
-function mergeable(order: Order, from: Shape, merged: Shape): Order {
-  const inner = innerAxis(order, from) ?? -1;
-  const group = reshapeGroups(from, merged).find((each) => each.from.includes(inner));
-  const last = group?.from.at(-1) ?? inner;
-  return reshapeOrder(
-    reshapeOrder(last === inner ? order : withInner(order, last), from, merged),
-    merged,
-    from,
-  );
-}
-
-function reshapePlaced(mapper: Mapper, source: View, shape: Shape): View {
-  const groups = reshapeGroups(source.shape, shape);
-  const mergedShape = groups.map(({ to }) => product(to.map((axis) => shape[axis])));
-  const scattered = groups.some(({ from }) => spansAfterMerge(source, from) > MOST_SPANS);
-  const view = scattered
-    ? addRelayout(
-        mapper,
-        source,
-        spreadLayout(mapper, source, { order: mergeable(source.order, source.shape, mergedShape) }),
-      ).view
-    : source;
-  const direct = reshapeView(view, shape);
-  if (direct) return direct;
-  // Some axis splits across the edges of its blocks, so cut it anew.
-  const merged = reshapeView(view, mergedShape) as View;
-  const sizes = groups.map(({ to }) => to.map((axis) => shape[axis]));
-  const { grain } = merged.order;
-  const order =
-    grain && (sizes[grain.axis].at(-1) as number) % grain.size !== 0
-      ? withInner(merged.order, grain.axis)
-      : merged.order;
-  const rules = cutRules(mergedShape, order).map((rule, i) =>
-    sizes[i].length === 1 ? rule : splittableExtents(sizes[i], rule, mapper.site.tileCount),
-  );
-  const layout = spreadLayout(mapper, merged, { order, rules, near: sourceExtents(merged) });
-  // A few long rows of awkward length cut into too few blocks. They stay where they are, as a piece each.
-  const axis = sizes.findIndex(
-    (each, i) =>
-      each.length > 1 &&
-      layout.extents[i] >= (each.at(-1) as number) &&
-      product(each.slice(0, -1)) <= MOST_ROW_PIECES,
-  );
-  if (axis >= 0 && isCrowded(mapper, layout)) {
-    const rows = rowsApart(merged, axis, sizes[axis].at(-1) as number);
-    return reshapeView(rows, shape) ?? reshapePlaced(mapper, materialise(mapper, rows).view, shape);
-  }
-  return reshapeView(addRelayout(mapper, merged, layout).view, shape) as View;
 }
 
 function applyToPlaced(mapper: Mapper, { view, layout }: Placed, op: ViewOp, shape: Shape): Placed {
@@ -207,8 +122,11 @@ function formsAfter(mapper: Mapper, base: Value, op: ViewOp, shape: Shape): Form
   return op.kind === "reshape" && unitReshape(base.shape, shape) ? { epilogue } : {};
 }
 
-/** A value that only one consumer needs, or a slice of weights, is rearranged by the host as it is loaded. */
-function onHost(base: Value, op: ViewOp, shape: Shape): Value | undefined {
+/**
+ * Makes a view part of the copy that brings an array from the host, so that the tiles do nothing for it.
+ * Undefined unless the array is still unplaced and has one consumer, or is weights that are being sliced.
+ */
+function foldIntoHostCopy(base: Value, op: ViewOp, shape: Shape): Value | undefined {
   const host = base.recipe;
   if (
     host?.kind !== "host" ||
@@ -232,21 +150,13 @@ function onHost(base: Value, op: ViewOp, shape: Shape): Value | undefined {
   return view?.pieces.length === 1 ? { ...base, shape, shared: false, recipe: { ...host, view } } : undefined;
 }
 
-/** Weights are put in their consumer's layout once, at load. */
-function storeAsHinted(mapper: Mapper, placed: Placed, loadTime: boolean | undefined, hint?: Layout): Placed {
-  const { view, layout } = placed;
-  return loadTime && hint && !layout && !view.repeats && view.pieces.length
-    ? addRelayout(mapper, view, hint)
-    : placed;
-}
-
 export function mapView(mapper: Mapper, base: Value, op: ViewOp): Value {
   const [type] = inferTypes(op, [base]);
   const { shape } = type;
   if (product(shape) === 0) return splat(type, 0);
   if (elementsOf(base) === 0) return splat(type, op.kind === "pad" ? op.value : 0);
   if (op.kind !== "transpose" && op.kind !== "reverse" && sameShape(shape, base.shape)) return base;
-  const loaded = onHost(base, op, shape);
+  const loaded = foldIntoHostCopy(base, op, shape);
   if (loaded) return loaded;
   const forms = formsAfter(mapper, base, op, shape);
   const { depth, loadTime, shared, pinned, trained } = base;
@@ -267,8 +177,8 @@ export function placeView(
   hint?: Layout,
 ): Placed {
   const passed =
-    hint && !base.placed && op.kind !== "broadcast" ? pulledBack(mapper, op, base, hint) : undefined;
-  return storeAsHinted(mapper, applyToPlaced(mapper, mapper.place(base, passed), op, shape), loadTime, hint);
+    hint && !base.placed && op.kind !== "broadcast" ? hintForOperand(mapper, op, base, hint) : undefined;
+  return relayoutAtLoad(mapper, applyToPlaced(mapper, mapper.place(base, passed), op, shape), loadTime, hint);
 }
 
 export function reshape(mapper: Mapper, base: Value, shape: Shape): Value {
@@ -309,33 +219,4 @@ export function padAlong(
     between: zeros,
     value,
   });
-}
-
-export function concat(mapper: Mapper, all: readonly Value[], axis: number): Value {
-  const [type] = inferTypes({ kind: "concat", axis }, all);
-  const values = all.filter((value) => elementsOf(value) > 0);
-  if (values.length <= 1) return values[0] ?? splat(type, 0);
-  const recipe = { kind: "concat", parts: values, axis } as const;
-  const loadTime = values.every((value) => value.loadTime);
-  if (!loadTime && values.some((value) => value.placed && !value.loadTime))
-    return placedValue(placeConcat(mapper, recipe, false));
-  return unplaced(mapper, type, recipe, { loadTime });
-}
-
-export function placeConcat(
-  mapper: Mapper,
-  { parts, axis }: RecipeOf<"concat">,
-  loadTime?: boolean,
-  hint?: Layout,
-): Placed {
-  const order = hint?.order ?? parts.find((value) => value.placed?.view.pieces.length)?.placed?.view.order;
-  const views = parts.map(
-    (value) =>
-      (value.placed ?? mapper.place(value, spreadLayout(mapper, value, { order, persistent: true }))).view,
-  );
-  const filler = views.find(hasHoles)?.fill;
-  const alike = views.map((view) =>
-    hasHoles(view) && !Object.is(view.fill, filler) ? materialise(mapper, view).view : view,
-  );
-  return storeAsHinted(mapper, { view: concatViews(alike, axis) }, loadTime, hint);
 }

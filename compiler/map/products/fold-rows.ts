@@ -6,12 +6,13 @@ import { inferTypes } from "../../../ir/graph/infer.js";
 import { panelOf } from "../../../ir/program/target.js";
 import type { Use } from "../../layout/uses.js";
 import { withoutBorder } from "../../layout/view.js";
+import { concat } from "../concat.js";
 import { indexed } from "../indexed.js";
 import type { Mapper } from "../mapper.js";
 import { addRelayout } from "../relayout.js";
 import { cutRules, rowMultiple, spreadLayout } from "../spread.js";
 import { placedValue, type Value } from "../value.js";
-import { concat, mapView, padAlong, reshape, sliceAlong, transpose } from "../views.js";
+import { mapView, padAlong, reshape, sliceAlong, transpose } from "../views.js";
 
 /** In patches, a narrow type's channels are padded to a vector, so that they are copied and sent in words. */
 function patchChannels({ dtype, shape: [, , channels] }: Value): number {
