@@ -135,8 +135,8 @@ export function nestPricer(
       const inner = innerAxes[i];
       const isOdd = inner !== undefined && extents[inner] < shape[inner] && (extents[inner] * bytes) % 4 > 0;
       if (isOdd && (source || distinct < blocks)) moved += 2 * (LAUNCH_CYCLES + reach);
-      // A last block that its rows do not fill is set to zero first.
-      if (source && inner !== undefined && shape[inner] % extents[inner] > 0)
+      // A last block that lacks whole grains is set to zero first.
+      if (source?.order.grain && inner !== undefined && shape[inner] % extents[inner] > 0)
         moved += LAUNCH_CYCLES + reach * bytes * fillPerByte;
       if (source) moved += runCycles * runsInto(reaches[i], source.extents, source.order);
     }
