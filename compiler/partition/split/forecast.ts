@@ -23,7 +23,7 @@ export interface Stage {
 }
 
 /** A stage, and how many come after it. */
-export interface Turn {
+interface Turn {
   readonly from: number;
   readonly to: number;
   readonly later: number;
