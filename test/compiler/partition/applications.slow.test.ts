@@ -24,15 +24,15 @@ async function strayOf({ program, data, before, after }, open) {
   return Math.sqrt(squares(state.at(-1)) / squares(before));
 }
 
-describe.each(Object.entries(SMALL_COPIES))("a small %s", (_, build) => {
+describe.each(Object.entries(SMALL_COPIES))("a small %s", (name, build) => {
   let copy = {};
   beforeAll(async () => {
     copy = await smallCopy(build, "f32");
   });
 
-  test("is sliced, and shares code", () => {
+  test("shares code, and slices its chains if it is a transformer", () => {
     verify(copy.program);
-    expect(copy.program.ops.some(({ kind }) => kind === "slices")).toBe(true);
+    expect(copy.program.ops.some(({ kind }) => kind === "slices")).toBe(!name.startsWith("ResNet"));
     expect(allSteps(copy.program).some(({ chargedTo }) => chargedTo)).toBe(true);
   });
 
