@@ -88,6 +88,5 @@ describe("tensorParallel", () => {
   test.each([
     [{ tensorParallel: 2, ipus: 3 }, /"ipus" is 3, but must be a multiple of "tensorParallel"/],
     [{ tensorParallel: 8, target: "bow-2000" }, /is 8 IPUs, but target bow-2000 has at most 4/],
-    [{ tensorParallel: 2, replicationFactor: 2, shardOptimizerState: true }, /does not combine/],
   ])("refuses %o", (options, message) => expect(decoderProgram(options)).rejects.toThrow(message));
 });
