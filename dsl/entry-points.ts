@@ -1,10 +1,11 @@
 // Joins graphs into one, so that they share one copy of their state on the tiles.
+
 import { isRecord, showValue } from "../ir/base/checks.js";
 import { badInput, unsupported } from "../ir/base/errors.js";
 import type { TensorType } from "../ir/base/shape.js";
 import { assignedKeys } from "../ir/graph/dataflow.js";
 import { dispatcher, ENTRY_INPUT, portName } from "../ir/graph/entry-points.js";
-import { type Body, type Graph, isOp, type Node, type State } from "../ir/graph/graph.js";
+import { type Body, type Graph, isGraph, isOp, type Node, type State } from "../ir/graph/graph.js";
 
 /** The states of all the graphs. Those with one cell are one state, and so are the random streams. */
 class SharedStates {
@@ -60,8 +61,7 @@ function withMutable(body: Body, mutable: ReadonlySet<string>): Body {
 function checkEntry(name: string, graph: Graph): void {
   if (!/^[A-Za-z_]\w*$/.test(name))
     throw badInput(`entryPoints: ${showValue(name)} is no name for an entry point; use an identifier`);
-  if (!Array.isArray(graph?.states) || !graph.body)
-    throw badInput(`entryPoints: "${name}" must be a graph, but is ${showValue(graph)}`);
+  if (!isGraph(graph)) throw badInput(`entryPoints: "${name}" must be a graph, but is ${showValue(graph)}`);
   if (graph.entryPoints)
     throw unsupported(`entryPoints: "${name}" has entry points of its own; list them all in one call`);
 }

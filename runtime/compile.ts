@@ -2,11 +2,12 @@ import type { CompileContext } from "../compiler/compile.js";
 import { Memo } from "../compiler/mapped/memo.js";
 import { withWeightStorage } from "../compiler/passes/weight-storage.js";
 import type { Noting } from "../dsl/types/sizes.js";
-import { isRecord, pick, showValue } from "../ir/base/checks.js";
+import { pick, showValue } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
 import { inPhases } from "../ir/base/phases.js";
 import { type TaskOptions, throwIfCancelled } from "../ir/base/progress.js";
 import type { Graph, Signature } from "../ir/graph/graph.js";
+import { isGraph } from "../ir/graph/graph.js";
 import { type CompileOptions, withRandomState } from "../ir/program/options.js";
 import type { Program as TiledProgram } from "../ir/program/program.js";
 import {
@@ -21,10 +22,6 @@ import {
 import { type Program, wrapProgram } from "./program.js";
 import { withOwnRandomState } from "./random-state.js";
 import type { Run } from "./types.js";
-
-export function isGraph(value: unknown): value is Graph {
-  return isRecord(value) && isRecord(value.body) && Array.isArray(value.states);
-}
 
 /** Tiles a graph across the IPU. A program that does not fit is still returned, so that it can be estimated. */
 export function compile<

@@ -5,7 +5,7 @@ import { HostArray, zerosOf } from "../ir/base/array.js";
 import { type Fields, satisfying } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
 import type { HostPhase } from "../ir/base/phases.js";
-import { type TaskOptions, throwIfCancelled } from "../ir/base/progress.js";
+import { type TaskOptions, throwIfCancelled, untilDoneOrAborted } from "../ir/base/progress.js";
 import type { Tag, tag } from "../ir/base/tag.js";
 import { portName } from "../ir/graph/entry-points.js";
 import type { Signature } from "../ir/graph/graph.js";
@@ -79,19 +79,6 @@ export interface Engine<
 }
 
 const MOST_TIMES_KEPT = 100_000;
-
-/** Waits for a promise that never rejects, or until the signal aborts. */
-function until(promise: Promise<unknown>, signal: AbortSignal | undefined): Promise<void> {
-  return new Promise<void>((resolve) => {
-    const end = (): void => {
-      signal?.removeEventListener("abort", end);
-      resolve();
-    };
-    if (signal?.aborted) end();
-    else signal?.addEventListener("abort", end);
-    promise.then(end);
-  });
-}
 
 export class DeviceEngine<Input extends string, Output extends string> implements Engine<Input, Output> {
   readonly #session: Session;
@@ -198,7 +185,7 @@ export class DeviceEngine<Input extends string, Output extends string> implement
   #inTurn<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     const [used, changed] = [this.#session.used, this.#session.changed].map(cellsOf);
     const turn = Promise.all([this.#queue, turnsAt(used)]);
-    const result = until(turn, signal).then(() => {
+    const result = untilDoneOrAborted(turn, signal).then(() => {
       throwIfCancelled(signal);
       return work();
     });

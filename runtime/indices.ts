@@ -1,5 +1,6 @@
 // A device cannot throw, so class labels and embedding indices are checked on the host before a run.
 // So, in checked mode, are the 64-bit integers of an imported model.
+
 import { HostArray } from "../ir/base/array.js";
 import { badInput, TilewrightError } from "../ir/base/errors.js";
 import { product } from "../ir/base/shape.js";
@@ -13,6 +14,7 @@ import {
   type ValueId,
   WRAPPED,
 } from "../ir/graph/graph.js";
+import { locationOf } from "../ir/graph/names.js";
 
 /** A mark, and the nodes that compute what it tests from inputs and constants. */
 interface Check {
@@ -75,9 +77,8 @@ function testedBy(
 }
 
 function placeOf({ mark, inputs }: Check): string {
-  const { path, source } = mark.origin;
   const from = inputs.length ? ` from input ${inputs.map((name) => `"${name}"`).join(" and ")}` : "";
-  const place = [path && `in ${path}`, source && `at ${source}`].filter(Boolean).join(" ");
+  const place = locationOf(mark.origin);
   return `${from}${place && ` (${place})`}`;
 }
 

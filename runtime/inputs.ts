@@ -5,8 +5,8 @@ import { isRecord, showValue, suggest } from "../ir/base/checks.js";
 import { DTYPES, type DType, STORAGE } from "../ir/base/dtype.js";
 import { badInput } from "../ir/base/errors.js";
 import {
+  batchedShape,
   product,
-  type Shape,
   sameShape,
   sameType,
   showShape,
@@ -41,12 +41,11 @@ export function microBatchesPerRun(options: CompileOptions): number {
 
 export function runInputTypes({ graph, options }: Batched): Record<string, TensorType> {
   const count = microBatchesPerRun(options);
-  const stacked = (shape: Shape): Shape =>
-    count === 1 ? shape : [count * (shape[0] ?? 1), ...shape.slice(1)];
+
   return Object.fromEntries(
     Object.entries(graph.inputs).map(([name, { dtype, shape }]) => [
       name,
-      { dtype, shape: options.sharedInputs.includes(name) ? shape : stacked(shape) },
+      { dtype, shape: options.sharedInputs.includes(name) ? shape : batchedShape(shape, count) },
     ]),
   );
 }

@@ -21,9 +21,10 @@ import {
 import { badInput, TilewrightError } from "../ir/base/errors.js";
 import type { TaskOptions } from "../ir/base/progress.js";
 import type { Graph } from "../ir/graph/graph.js";
+import { isGraph } from "../ir/graph/graph.js";
 import { type CompileOptions, resolveOptions } from "../ir/program/options.js";
 import { targetNamed } from "../ir/program/target.js";
-import { compile, isGraph } from "./compile.js";
+import { compile } from "./compile.js";
 import { COMPILE_FIELDS, checkCombination, checkOptions, type Given, TASK_FIELDS } from "./options.js";
 import { estimate } from "./report.js";
 

@@ -1,6 +1,7 @@
 // What a whole run returns, under each output mode.
 
 import type { TensorType } from "../../ir/base/shape.js";
+import { batchedShape } from "../../ir/base/shape.js";
 import { entryBodies } from "../../ir/graph/entry-points.js";
 import type { Graph, OutputMode } from "../../ir/graph/graph.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
@@ -26,8 +27,8 @@ export function runOutputs(graph: Graph, options: ResolvedOptions): Record<strin
     Object.entries(graph.outputs).map(([name, { dtype, shape }]) => {
       const mode = modes.get(name) ?? options.outputMode;
       const count = transfersOf(mode, options) * options.replicationFactor;
-      const joined = count === 1 ? shape : [count * (shape[0] ?? 1), ...shape.slice(1)];
-      return [name, { dtype: outputDType(dtype, mode), shape: joined }];
+
+      return [name, { dtype: outputDType(dtype, mode), shape: batchedShape(shape, count) }];
     }),
   );
 }

@@ -1,6 +1,7 @@
 import { isRecord, showValue } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
 import type { Graph, State } from "../../ir/graph/graph.js";
+import { isGraph } from "../../ir/graph/graph.js";
 import type { Tensor } from "../tensor.js";
 import { applyGraph } from "../trace.js";
 import { Value } from "../value.js";
@@ -44,7 +45,7 @@ export class GraphModule<Input extends string = string, Output extends string = 
 export function fromGraph<Input extends string, Output extends string>(
   graph: Graph<Input, Output>,
 ): GraphModule<Input, Output> {
-  if (!Array.isArray(graph?.states) || !graph.body)
+  if (!isGraph(graph))
     throw badInput(
       `nn.fromGraph: expected a graph, from trace() or importOnnx(), but got ${showValue(graph)}`,
     );

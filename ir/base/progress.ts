@@ -36,3 +36,19 @@ export function pacer(task: TaskOptions): (progress: Progress) => Promise<void> 
     throwIfCancelled(task.signal);
   };
 }
+
+/** Waits for a promise that never rejects, or until the signal aborts. */
+export function untilDoneOrAborted(
+  promise: Promise<unknown>,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  return new Promise<void>((resolve) => {
+    const end = (): void => {
+      signal?.removeEventListener("abort", end);
+      resolve();
+    };
+    if (signal?.aborted) end();
+    else signal?.addEventListener("abort", end);
+    promise.then(end);
+  });
+}

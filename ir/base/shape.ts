@@ -68,3 +68,8 @@ export function divisors(size: number): number[] {
   const low = range(Math.floor(Math.sqrt(size)), 1).filter((d) => size % d === 0);
   return [...low, ...low.map((d) => size / d)];
 }
+
+/** The shape of `count` micro batches that follow one another along axis 0. Several scalars make a vector. */
+export function batchedShape(shape: Shape, count: number): Shape {
+  return count === 1 ? shape : [count * (shape[0] ?? 1), ...shape.slice(1)];
+}

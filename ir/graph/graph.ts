@@ -1,5 +1,7 @@
 // The static graph: plain data, over a few primitives. Everything else is composed from them.
+
 import type { HostArray } from "../base/array.js";
+import { isRecord } from "../base/checks.js";
 import type { DType, FloatType } from "../base/dtype.js";
 import type { Combiner, ScalarOp } from "../base/scalar-ops.js";
 import type { Shape, TensorType } from "../base/shape.js";
@@ -338,4 +340,9 @@ export function hasEffect(op: Op): boolean {
 
 export function isOp<K extends OpKind>(node: Node | undefined, kind: K): node is Node<OpOf<K>> {
   return node?.op.kind === kind;
+}
+
+/** For an argument that may come from plain JavaScript. */
+export function isGraph(value: unknown): value is Graph {
+  return isRecord(value) && isRecord(value.body) && Array.isArray(value.states);
 }

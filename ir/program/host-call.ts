@@ -1,8 +1,9 @@
 // The host's side of a callback step, whichever backend reached it.
+
 import { HostArray } from "../base/array.js";
 import { isFloat } from "../base/dtype.js";
 import { badInput, TilewrightError } from "../base/errors.js";
-import { throwIfCancelled } from "../base/progress.js";
+import { throwIfCancelled, untilDoneOrAborted } from "../base/progress.js";
 import { product, range, sameType, showType, stridesOf, type TensorType } from "../base/shape.js";
 import type { HostFunction } from "../graph/graph.js";
 
@@ -40,14 +41,10 @@ function showPrinted(
 
 /** Settles as `work` does, or as soon as the signal aborts. */
 async function unlessCancelled<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  let wake = (): void => {};
-  const aborted = new Promise<void>((resolve) => {
-    wake = resolve;
-  });
-  if (signal?.aborted) wake();
-  signal?.addEventListener("abort", wake);
-  await Promise.race([work.catch(() => {}), aborted]);
-  signal?.removeEventListener("abort", wake);
+  await untilDoneOrAborted(
+    work.catch(() => {}),
+    signal,
+  );
   throwIfCancelled(signal);
   return work;
 }

@@ -5,7 +5,7 @@ import type { ByteSource } from "../../formats/source.js";
 import { showValue } from "../../ir/base/checks.js";
 import { badInput, TilewrightError } from "../../ir/base/errors.js";
 import type { Graph } from "../../ir/graph/graph.js";
-import { isGraph } from "../../runtime/compile.js";
+import { isGraph } from "../../ir/graph/graph.js";
 import { printMessage } from "./terminal.js";
 
 function usersFrames(error: unknown): string[] {
