@@ -4,7 +4,7 @@ import type { Body, Op } from "../ir/graph/graph.js";
 import { closeBody, type OpenBody, outerValues, settle, traceBody } from "./body.js";
 import { add, logicalAnd, lt } from "./ops/arithmetic.js";
 import { emit, filled, withShape } from "./primitives.js";
-import { checkCount, checkFunction, checkOptions, currentScope, inScope, op, refuse } from "./scope.js";
+import { checkCount, checkFunction, checkOptionNames, currentScope, inScope, op, refuse } from "./scope.js";
 import { type Tensor, typed } from "./tensor.js";
 import { leavesOf, matching, rebuild, type Tree } from "./tree.js";
 import type { Valid } from "./types/sizes.js";
@@ -89,7 +89,7 @@ export function whileLoop<T extends Tree>(
   options: WhileOptions = {},
 ): T {
   return control("whileLoop", [test, body], (user) => {
-    checkOptions(options, ["maxTrips"]);
+    checkOptionNames(options, ["maxTrips"]);
     const limit = options.maxTrips === undefined ? undefined : checkCount("maxTrips", options.maxTrips);
     const withFlag = (carried: Value[], count?: Value): Value[] => {
       const flag = asFlag(user(() => test(rebuild(initial, carried))));

@@ -1,7 +1,8 @@
 // Joins graphs into one, so that they share one copy of their state on the tiles.
 
-import { isRecord, showValue } from "../ir/base/checks.js";
+import { isRecord } from "../ir/base/checks.js";
 import { badInput, unsupported } from "../ir/base/errors.js";
+import { showValue } from "../ir/base/messages.js";
 import type { TensorType } from "../ir/base/shape.js";
 import { assignedKeys } from "../ir/graph/dataflow.js";
 import { dispatcher, ENTRY_INPUT, portName } from "../ir/graph/entry-points.js";

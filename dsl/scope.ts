@@ -1,6 +1,7 @@
 // What every node traced right now is stamped with: its origin, its hints and the mode.
-import { showValue, suggest } from "../ir/base/checks.js";
+
 import { badInput, TilewrightError } from "../ir/base/errors.js";
+import { showValue, suggest } from "../ir/base/messages.js";
 import type { Hints, Origin } from "../ir/graph/graph.js";
 import { userSource } from "./source.js";
 
@@ -66,7 +67,7 @@ export function refuse(message: string): TilewrightError {
 }
 
 /** A misspelt option would otherwise be ignored in silence. */
-export function checkOptions(options: object, known: readonly string[]): void {
+export function checkOptionNames(options: object, known: readonly string[]): void {
   if (typeof options !== "object" || options === null || Array.isArray(options))
     throw refuse(`expected options such as { ${known.join(", ")} }, but got ${showValue(options)}`);
   const unknown = Object.keys(options).find((key) => !known.includes(key));
@@ -99,7 +100,7 @@ export interface StageOptions {
 export function stage<T>(index: number, fn: () => T, options: StageOptions = {}): T {
   const hints = op("stage", () => {
     checkFunction(fn);
-    checkOptions(options, ["ipu"]);
+    checkOptionNames(options, ["ipu"]);
     return { stage: checkCount("the stage", index), ipu: checkCount("the IPU", options.ipu ?? index) };
   });
   return scoped({ hints }, fn);

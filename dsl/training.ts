@@ -1,7 +1,8 @@
 // Graphs of a model: one micro batch of inference, or of training.
-import { oneOf, showValue } from "../ir/base/checks.js";
+import { oneOf } from "../ir/base/checks.js";
 import { isFloat } from "../ir/base/dtype.js";
 import { badInput } from "../ir/base/errors.js";
+import { showValue } from "../ir/base/messages.js";
 import { product, showType } from "../ir/base/shape.js";
 import type { Graph } from "../ir/graph/graph.js";
 import { warnOfHiddenState } from "./nn/hidden-state.js";

@@ -1,7 +1,8 @@
 // Running one entry point of a program that has several. To a device, the choice is one more input.
 import { array, type HostArray, zerosOf } from "../ir/base/array.js";
-import { isRecord, showValue, suggest } from "../ir/base/checks.js";
+import { isRecord } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
+import { showValue, suggest } from "../ir/base/messages.js";
 import { product, type TensorType } from "../ir/base/shape.js";
 import { ENTRY_INPUT, portName } from "../ir/graph/entry-points.js";
 import type { Graph } from "../ir/graph/graph.js";

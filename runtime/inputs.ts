@@ -1,9 +1,10 @@
 // What a run takes, and the messages for anything else.
 
 import { convertArray, HostArray } from "../ir/base/array.js";
-import { isRecord, showValue, suggest } from "../ir/base/checks.js";
+import { isRecord } from "../ir/base/checks.js";
 import { DTYPES, type DType, STORAGE } from "../ir/base/dtype.js";
 import { badInput } from "../ir/base/errors.js";
+import { showValue, suggest } from "../ir/base/messages.js";
 import {
   batchedShape,
   product,

@@ -3,8 +3,9 @@
 import { copyOf } from "../dsl/nn/parameter.js";
 import { momentOf, rootOf, storedMoment } from "../dsl/optim/half-moments.js";
 import { array, type HostArray } from "../ir/base/array.js";
-import { isRecord, showValue, suggest } from "../ir/base/checks.js";
+import { isRecord } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
+import { showValue, suggest } from "../ir/base/messages.js";
 import type { State } from "../ir/graph/graph.js";
 import type { Program } from "../ir/program/program.js";
 import type { Arrays } from "./engine.js";

@@ -3,8 +3,9 @@ import { encodingOf } from "../formats/encoding.js";
 import { openFile, type Path, writeFileAtomically } from "../formats/files.js";
 import { wrongFormat } from "../formats/recognise.js";
 import { badFile } from "../formats/source.js";
-import { aMapOf, aWholeNumber, satisfying, showValue } from "../ir/base/checks.js";
+import { aMapOf, aWholeNumber, satisfying } from "../ir/base/checks.js";
 import { badInput, TilewrightError } from "../ir/base/errors.js";
+import { showValue } from "../ir/base/messages.js";
 import type { CompileOptions } from "../ir/program/options.js";
 import { COMPILE_FIELDS, checkOptions } from "./options.js";
 

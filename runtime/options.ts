@@ -12,9 +12,9 @@ import {
   isRecord,
   oneOf,
   satisfying,
-  suggest,
 } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
+import { suggest } from "../ir/base/messages.js";
 import type { TaskOptions } from "../ir/base/progress.js";
 import type { Graph, ReplicaGroups, Split } from "../ir/graph/graph.js";
 import {

@@ -16,9 +16,9 @@ import {
   oneOf,
   pick,
   satisfying,
-  showValue,
 } from "../ir/base/checks.js";
 import { badInput, TilewrightError } from "../ir/base/errors.js";
+import { showValue } from "../ir/base/messages.js";
 import type { TaskOptions } from "../ir/base/progress.js";
 import type { Graph } from "../ir/graph/graph.js";
 import { isGraph } from "../ir/graph/graph.js";

@@ -1,6 +1,7 @@
 // The program as users hold it. What is inside may change with any release, so none of it shows.
-import { showValue } from "../ir/base/checks.js";
+
 import { badInput } from "../ir/base/errors.js";
+import { showValue } from "../ir/base/messages.js";
 import type { HostPhase } from "../ir/base/phases.js";
 import type { TensorType } from "../ir/base/shape.js";
 import type { Tag, tag } from "../ir/base/tag.js";

@@ -1,5 +1,5 @@
 // Finds the IPUs that a program takes and hardly uses.
-import { listSome } from "../../ir/base/checks.js";
+import { listSome } from "../../ir/base/messages.js";
 import type { Report } from "./report.js";
 
 /** An IPU is almost empty under this share of its memory and, in a pipeline, of the busiest IPU's work. */

@@ -3,8 +3,9 @@
 // A name covers its own path and all below it: "encoder.1" covers "encoder.1.linear2" but not "encoder.10", and
 // "/layer3" covers the ONNX node "/layer3/conv1/Conv". The longest name wins. Ops that no name covers get no stage here,
 // and later follow their operands, as the ops between two `stage` scopes do.
-import { suggest } from "../../ir/base/checks.js";
+
 import { badInput } from "../../ir/base/errors.js";
+import { suggest } from "../../ir/base/messages.js";
 import type { Body, Node } from "../../ir/graph/graph.js";
 import { mapBodies } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";

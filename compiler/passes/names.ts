@@ -1,6 +1,7 @@
 // Names every product, and applies the `ops` option, which refers to ops by those names.
-import { suggest } from "../../ir/base/checks.js";
+
 import { badInput } from "../../ir/base/errors.js";
+import { suggest } from "../../ir/base/messages.js";
 import type { Body } from "../../ir/graph/graph.js";
 import { isProduct, nameOf, UniqueNames } from "../../ir/graph/names.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";

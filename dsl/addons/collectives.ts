@@ -5,7 +5,7 @@ import { range, type Shape, showType } from "../../ir/base/shape.js";
 import { customGradient } from "../autodiff/custom.js";
 import { add, allGather, allReduce, allToAll, fmod, matmul } from "../ops/index.js";
 import { gatherRows, replicaIndex, sliceAxis, withOrder, withShape } from "../primitives.js";
-import { checkCount, checkOptions, op, refuse } from "../scope.js";
+import { checkCount, checkOptionNames, op, refuse } from "../scope.js";
 import { type Tensor, typed } from "../tensor.js";
 import { checkValue, type Value } from "../value.js";
 
@@ -46,7 +46,7 @@ export function allReduceCrossReplicaSum<D extends DType, S extends Shape>(
   options: AllReduceOptions = {},
 ): Tensor<D, S> {
   return op("allReduceCrossReplicaSum", () => {
-    checkOptions(options, ["insertInGradGraph"]);
+    checkOptionNames(options, ["insertInGradGraph"]);
     checkReplicas(replicas);
     const both = [(y: Value): Value => allReduce(y, replicas), (y: Value): Value => y];
     const [forward, backward] = options.insertInGradGraph ? both.reverse() : both;
@@ -94,7 +94,7 @@ export function rowcolrowShardedMatmul<D extends DType, M extends number>(
 ): Matrix<D, M> {
   return op("rowcolrowShardedMatmul", () => {
     checkMatrices(x, y);
-    checkOptions(options, ["numChunks"]);
+    checkOptionNames(options, ["numChunks"]);
     const chunks = checkCount("numChunks", options.numChunks ?? 1, 1);
     const [depth, columns] = y.shape;
     if (depth % chunks !== 0) throw refuse(`numChunks must divide the inner size ${depth}, but is ${chunks}`);

@@ -7,7 +7,7 @@ import { checkFloat } from "../functional/shared.js";
 import { maximum, minimum, ne, rand, where } from "../ops/index.js";
 import { inF32 } from "../ops/operands.js";
 import { convert, emit1, filled } from "../primitives.js";
-import { checkCount, checkOptions, op, refuse } from "../scope.js";
+import { checkCount, checkOptionNames, op, refuse } from "../scope.js";
 import { type Tensor, typed } from "../tensor.js";
 import { checkValue, describe, type Value } from "../value.js";
 
@@ -87,7 +87,7 @@ function form<Options extends QuantiseOptions>(
 ): Quantise<Options> {
   return (x, options) =>
     op(name, () => {
-      checkOptions(options, fixed ? FORMAT_OPTIONS : [...FORMAT_OPTIONS, "fwd", "bwd"]);
+      checkOptionNames(options, fixed ? FORMAT_OPTIONS : [...FORMAT_OPTIONS, "fwd", "bwd"]);
       const quantise = quantiser(checkFloat(x).dtype, options);
       const { fwd = true, bwd } = fixed ?? options;
       if (typeof fwd !== "boolean" || (bwd !== undefined && typeof bwd !== "boolean"))

@@ -3,7 +3,7 @@ import { array } from "../../ir/base/array.js";
 import { type Check, oneOf } from "../../ir/base/checks.js";
 import { isFloat, isInt } from "../../ir/base/dtype.js";
 import { type Shape, sameShape, showShape, showType } from "../../ir/base/shape.js";
-import { checkOptions } from "../nn/options.js";
+import { parseOptions } from "../nn/options.js";
 import { le, mean, sum, where } from "../ops/index.js";
 import { constant, convert, withShape } from "../primitives.js";
 import { currentScope, refuse } from "../scope.js";
@@ -18,7 +18,7 @@ export const aTensor: Check = (value, path) => {
 
 /** Checks the options of the op being traced, and returns those that are given. */
 export function given<T extends object>(options: T, fields: Readonly<Record<string, Check>>): T {
-  return checkOptions(currentScope().origin.op, options, fields);
+  return parseOptions(currentScope().origin.op, options, fields);
 }
 
 export function checkFloat(x: Value, what = "the input"): Value {

@@ -1,5 +1,6 @@
-import { isRecord, showValue } from "../../ir/base/checks.js";
+import { isRecord } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import type { Graph, State } from "../../ir/graph/graph.js";
 import { isGraph } from "../../ir/graph/graph.js";
 import type { Tensor } from "../tensor.js";

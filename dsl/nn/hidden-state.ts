@@ -1,7 +1,8 @@
 // Warns of state that a model's methods use but that its fields do not show, such as a layer in a
 // #private field or a closure. No optimiser or state dictionary would ever see it.
-import { listSome } from "../../ir/base/checks.js";
+
 import { warn } from "../../ir/base/errors.js";
+import { listSome } from "../../ir/base/messages.js";
 import { usageOf, type Variable } from "../variable.js";
 import { distinctVariables, type Module, reachedThrough } from "./module.js";
 

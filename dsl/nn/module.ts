@@ -11,7 +11,7 @@ import { StateCell } from "../../ir/graph/state.js";
 import { currentScope, scoped } from "../scope.js";
 import { isTracing, perTrace, type Value } from "../value.js";
 import { usedVariables, Variable } from "../variable.js";
-import { checkOptions } from "./options.js";
+import { parseOptions } from "./options.js";
 import { type Parameter, transient } from "./parameter.js";
 import { type KeyMismatch, type NamedVariables, readState, writeState } from "./state-dict.js";
 
@@ -88,7 +88,7 @@ export abstract class Module {
 
   /** A copy of the newest state, by PyTorch's keys. `seed` decides the values that do not exist yet. */
   async stateDict(options: StateDictOptions = {}): Promise<Record<string, HostArray>> {
-    return readState(variablesOf(this), checkOptions("stateDict", options, { seed: aWholeNumber(0) }).seed);
+    return readState(variablesOf(this), parseOptions("stateDict", options, { seed: aWholeNumber(0) }).seed);
   }
 
   /** Sets the state, for engines that exist too. Unless `strict` is false, the keys must be exactly the model's. */
@@ -96,7 +96,7 @@ export abstract class Module {
     arrays: Readonly<Record<string, HostArray>>,
     options: LoadStateDictOptions = {},
   ): Promise<KeyMismatch> {
-    const { strict = true } = checkOptions("loadStateDict", options, { strict: aBoolean });
+    const { strict = true } = parseOptions("loadStateDict", options, { strict: aBoolean });
     return writeState(variablesOf(this), arrays, strict);
   }
 }

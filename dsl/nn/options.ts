@@ -1,14 +1,7 @@
 // Checks of the arguments of layers and optimisers, which may come from plain JavaScript.
-import {
-  aNumber,
-  anObject,
-  aWholeNumber,
-  type Check,
-  oneOf,
-  satisfying,
-  showValue,
-} from "../../ir/base/checks.js";
+import { aNumber, anObject, aWholeNumber, type Check, oneOf, satisfying } from "../../ir/base/checks.js";
 import { badInput, TilewrightError } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 
 /** One size for every spatial axis, or one for each. */
 export type Sizes = number | readonly number[];
@@ -24,7 +17,7 @@ export const anEpsilon = aNumber(0, Infinity);
 export const anything: Check = () => {};
 
 /** Checks an options object and returns the fields that are given. */
-export function checkOptions<T extends object>(
+export function parseOptions<T extends object>(
   owner: string,
   options: T,
   fields: Readonly<Record<string, Check>>,

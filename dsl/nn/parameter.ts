@@ -1,8 +1,8 @@
 // The state that modules own.
 import { HostArray } from "../../ir/base/array.js";
-import { showValue } from "../../ir/base/checks.js";
 import { DTYPES, type DType, isFloat } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import type { Shape, TensorType } from "../../ir/base/shape.js";
 import { StateCell } from "../../ir/graph/state.js";
 import { type Group, replicaGroups } from "../ops/collectives.js";

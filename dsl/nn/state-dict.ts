@@ -1,9 +1,10 @@
 // A model's state to and from named arrays.
 
 import { convertArray, HostArray } from "../../ir/base/array.js";
-import { isRecord, listSome, showValue } from "../../ir/base/checks.js";
+import { isRecord } from "../../ir/base/checks.js";
 import { isFloat } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
+import { listSome, showValue } from "../../ir/base/messages.js";
 import { sameShape, showShape, showType } from "../../ir/base/shape.js";
 import { resolveAliases } from "../../ir/graph/aliases.js";
 import type { InitContext } from "../../ir/graph/state.js";

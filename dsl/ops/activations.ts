@@ -1,7 +1,7 @@
 // Activations. Each has a hand-written gradient, which keeps one tensor for the backward pass.
 import { customGradient } from "../autodiff/custom.js";
 import { convert } from "../primitives.js";
-import { checkOptions, refuse } from "../scope.js";
+import { checkOptionNames, refuse } from "../scope.js";
 import { describe, type Value } from "../value.js";
 import { add, div, gt, le, maximum, mul, square, sub, where } from "./arithmetic.js";
 import { erf, exp, log, log1p, sigmoid, tanh } from "./functions.js";
@@ -52,7 +52,7 @@ export interface SoftplusOptions {
 }
 
 export const softplus = tensorOp("softplus", (x, options: SoftplusOptions = {}) => {
-  checkOptions(options, ["beta", "threshold"]);
+  checkOptionNames(options, ["beta", "threshold"]);
   const { beta = 1, threshold = 20 } = options;
   return smooth(
     x,
@@ -69,7 +69,7 @@ const GELU_SCALE = Math.sqrt(2 / Math.PI);
 const GELU_CUBIC = 0.044715;
 
 export const gelu = tensorOp("gelu", (x, options: GeluOptions = {}) => {
-  checkOptions(options, ["approximate"]);
+  checkOptionNames(options, ["approximate"]);
   const { approximate = "none" } = options;
   if (approximate !== "none" && approximate !== "tanh")
     throw refuse(`approximate must be "none" or "tanh", but is ${describe(approximate)}`);

@@ -6,7 +6,7 @@ import { accepts, type ScalarOp } from "../../ir/base/scalar-ops.js";
 import { showType } from "../../ir/base/shape.js";
 import { customGradient } from "../autodiff/custom.js";
 import { convert, emit1, filled, map } from "../primitives.js";
-import { checkOptions, op, refuse } from "../scope.js";
+import { checkOptionNames, op, refuse } from "../scope.js";
 import { checkValue, describe, Value } from "../value.js";
 import {
   align,
@@ -67,7 +67,7 @@ export interface DivOptions {
 /** True division, which gives a float, unless a rounding mode is named. */
 export function div(a: Operand, b: Operand, options: DivOptions = {}): Value {
   return op("div", () => {
-    checkOptions(options, ["roundingMode"]);
+    checkOptionNames(options, ["roundingMode"]);
     const dtype = resultType([a, b]);
     const mode = options.roundingMode;
     if (mode === undefined) return apply("div", [a, b], floatType(dtype));

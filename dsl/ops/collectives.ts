@@ -2,7 +2,7 @@
 import { showType } from "../../ir/base/shape.js";
 import type { OpOf, ReplicaGroups } from "../../ir/graph/graph.js";
 import { emit1 } from "../primitives.js";
-import { checkCount, checkOptions, refuse } from "../scope.js";
+import { checkCount, checkOptionNames, refuse } from "../scope.js";
 import type { Value } from "../value.js";
 import { tensorOp } from "./operands.js";
 
@@ -15,7 +15,7 @@ export function replicaGroups(group: Group): ReplicaGroups {
       "it needs a group: a number of replicas, such as the replicationFactor, or { size, stride }",
     );
   const given = typeof group === "number" ? { size: group } : group;
-  checkOptions(given, ["size", "stride"]);
+  checkOptionNames(given, ["size", "stride"]);
   return {
     size: checkCount("the group's size", given.size, 1),
     stride: checkCount("the group's stride", given.stride ?? 1, 1),

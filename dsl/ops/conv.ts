@@ -28,7 +28,7 @@ export interface ConvTransposeOptions extends ConvOptions {
 
 const CONV_OPTIONS = ["bias", "stride", "padding", "dilation", "groups"];
 
-function perAxis<T>(name: string, given: T | readonly T[], rank: number): readonly T[] {
+function expandToRank<T>(name: string, given: T | readonly T[], rank: number): readonly T[] {
   const list = (Array.isArray(given) ? given : [given]) as readonly T[];
   if (list.length === rank || list.length === 1) return range(rank).map((i) => list[i] ?? list[0]);
   throw refuse(
@@ -59,8 +59,8 @@ function group(input: Value, weight: Value, options: ConvOptions, transposed: bo
   const expected = transposed ? w.shape[0] : w.shape[1] * groups;
   if (channels !== expected)
     throw refuse(`the weight takes ${expected} channels, but the input has ${channels}; ${got}`);
-  const strides = perAxis("stride", stride, rank).map((n) => checkCount("stride", n, 1));
-  const dilation = perAxis("dilation", spacing, rank).map((n) => checkCount("dilation", n, 1));
+  const strides = expandToRank("stride", stride, rank).map((n) => checkCount("stride", n, 1));
+  const dilation = expandToRank("dilation", spacing, rank).map((n) => checkCount("dilation", n, 1));
   const reach = w.shape.slice(2).map((size, i) => (size - 1) * dilation[i]);
   const pairs = paddingPairs(padding, reach, strides);
   return {
@@ -87,8 +87,8 @@ function paddingPairs(
   }
   if (typeof padding === "string")
     throw refuse(`padding must be numbers, "same" or "valid", but is ${describe(padding)}`);
-  return perAxis<PerAxis>("padding", padding, reach.length).map((pair) =>
-    perAxis("padding", pair, 2).map((n) => checkInteger("padding", n)),
+  return expandToRank<PerAxis>("padding", padding, reach.length).map((pair) =>
+    expandToRank("padding", pair, 2).map((n) => checkInteger("padding", n)),
   );
 }
 
@@ -140,7 +140,7 @@ export const convTranspose = tensorOp(
     const plan = planOf(options, [...CONV_OPTIONS, "outputPadding"]);
     const grouped = group(input, weight, options, true);
     const { x, w, strides, reach, before } = grouped;
-    const extra = perAxis("outputPadding", options.outputPadding ?? 0, reach.length);
+    const extra = expandToRank("outputPadding", options.outputPadding ?? 0, reach.length);
     const after = grouped.after.map((count, i) => count - checkCount("outputPadding", extra[i]));
     const space = x.shape
       .slice(3)

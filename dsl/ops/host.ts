@@ -6,7 +6,7 @@ import type { HostFunction, OutputMode } from "../../ir/graph/graph.js";
 import { customGradient } from "../autodiff/custom.js";
 import { addGradientOutput, addOutput } from "../outputs.js";
 import { emit } from "../primitives.js";
-import { checkCount, checkOptions, op, refuse } from "../scope.js";
+import { checkCount, checkOptionNames, op, refuse } from "../scope.js";
 import { describe, type Value } from "../value.js";
 import { checkDType, checkShape, tensorOp } from "./operands.js";
 
@@ -29,7 +29,7 @@ export interface PrintOptions {
 }
 
 export const print = tensorOp("print", (x, title: string = "", options: PrintOptions = {}) => {
-  checkOptions(options, ["gradient", "threshold", "edgeItems", "digits"]);
+  checkOptionNames(options, ["gradient", "threshold", "edgeItems", "digits"]);
   if (typeof title !== "string") throw refuse(`the title must be a string, but is ${describe(title)}`);
   const format = {
     threshold: checkCount("threshold", options.threshold ?? 1000),

@@ -14,7 +14,7 @@ import {
   withOrder,
   withShape,
 } from "../primitives.js";
-import { checkCount, checkOptions, refuse } from "../scope.js";
+import { checkCount, checkOptionNames, refuse } from "../scope.js";
 import { checkValue, describe, Value } from "../value.js";
 import { add, div, eq, floorDivide, logicalAnd, lt, maximum, mul, remainder, where } from "./arithmetic.js";
 import { axisOf, conform, inF32, type Operand, tensorOp } from "./operands.js";
@@ -114,7 +114,7 @@ export const scatterReduce = tensorOp(
   ) => {
     if (!REDUCTIONS.includes(how))
       throw refuse(`the reduction must be one of ${REDUCTIONS.join(", ")}, but is ${describe(how)}`);
-    checkOptions(options, ["includeSelf"]);
+    checkOptionNames(options, ["includeSelf"]);
     const { includeSelf = true } = options;
     const combine = (fn: Combiner, into: Value): Value => {
       const start = includeSelf

@@ -2,7 +2,7 @@
 
 import { range, showShape, showType } from "../../ir/base/shape.js";
 import { concat, padAxis, padBox, reverse, sliceAxis, stretch } from "../primitives.js";
-import { checkOptions, refuse } from "../scope.js";
+import { checkOptionNames, refuse } from "../scope.js";
 import { describe, type Value } from "../value.js";
 import { checkInteger, scalarAs, tensorOp } from "./operands.js";
 
@@ -13,7 +13,7 @@ export interface PadOptions {
 
 /** `counts` are PyTorch's: before and after the last axis, then the one before it, and so on. Negative ones crop. */
 export const pad = tensorOp("pad", (x, counts: readonly number[], options: PadOptions = {}) => {
-  checkOptions(options, ["mode", "value"]);
+  checkOptionNames(options, ["mode", "value"]);
   const { mode = "constant", value = 0 } = options;
   const rank = x.shape.length;
   if (!Array.isArray(counts) || counts.length % 2 || counts.length > 2 * rank)

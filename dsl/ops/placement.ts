@@ -2,21 +2,21 @@
 import { showShape, showType } from "../../ir/base/shape.js";
 import type { Mapping, PlanOptions, Split } from "../../ir/graph/graph.js";
 import { emit1 } from "../primitives.js";
-import { checkCount, checkFunction, checkOptions, currentScope, op, refuse, scoped } from "../scope.js";
+import { checkCount, checkFunction, checkOptionNames, currentScope, op, refuse, scoped } from "../scope.js";
 import { currentFrame, describe, perTrace } from "../value.js";
 import { tensorOp } from "./operands.js";
 
 export const PLAN_OPTIONS = ["split", "serialSplit", "partials", "availableMemoryProportion"] as const;
 
 function checkSplit(name: string, split: Split): void {
-  checkOptions(split, ["batch", "m", "k", "n"]);
+  checkOptionNames(split, ["batch", "m", "k", "n"]);
   for (const [axis, parts] of Object.entries(split))
     if (parts !== undefined) checkCount(`${name}.${axis}`, parts, 1);
 }
 
 /** Picks the plan out of an op's options. */
 export function planOf(options: PlanOptions, others: readonly string[] = []): PlanOptions {
-  checkOptions(options, [...others, ...PLAN_OPTIONS]);
+  checkOptionNames(options, [...others, ...PLAN_OPTIONS]);
   const { split, serialSplit, partials, availableMemoryProportion: share } = options;
   if (split !== undefined) checkSplit("split", split);
   if (serialSplit !== undefined) checkSplit("serialSplit", serialSplit);
@@ -33,7 +33,7 @@ export const mapTo = tensorOp("mapTo", (x, mapping: Mapping) => {
   if (mapping !== "linear") {
     if (typeof mapping === "string")
       throw refuse(`a mapping is "linear" or { parts, tiles }, but got ${describe(mapping)}`);
-    checkOptions(mapping, ["parts", "tiles"]);
+    checkOptionNames(mapping, ["parts", "tiles"]);
     const { parts, tiles } = mapping;
     if (parts !== undefined && !(Array.isArray(parts) && parts.length === x.shape.length))
       throw refuse(

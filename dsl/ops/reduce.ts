@@ -4,7 +4,7 @@ import type { Combiner } from "../../ir/base/scalar-ops.js";
 import { product, showType } from "../../ir/base/shape.js";
 import { customGradient } from "../autodiff/custom.js";
 import { convert, iota, reduce, scan, withShape } from "../primitives.js";
-import { checkOptions, refuse } from "../scope.js";
+import { checkOptionNames, refuse } from "../scope.js";
 import { describe, Value } from "../value.js";
 import {
   abs,
@@ -47,7 +47,7 @@ function reducedAxes(x: Value, axes: Axes | undefined): number[] {
 
 /** Reduces by `fn`, whose result may or may not keep the reduced axes: it is reshaped as `keep` asks. */
 function over(x: Value, given: Axes | undefined, keep: Keep, fn: (axes: number[]) => Value): Value {
-  if (typeof keep !== "boolean") checkOptions(keep, ["keepDims"]);
+  if (typeof keep !== "boolean") checkOptionNames(keep, ["keepDims"]);
   const kept = typeof keep === "boolean" ? keep : keep.keepDims;
   const axes = reducedAxes(x, given);
   return withShape(
@@ -102,7 +102,7 @@ function spread(
   finish: (variance: Value) => Value,
 ): (x: Value, axes?: Axes, options?: VarianceOptions) => Value {
   return tensorOp(name, (x, given?: Axes, options: VarianceOptions = {}) => {
-    checkOptions(options, ["correction", "keepDims"]);
+    checkOptionNames(options, ["correction", "keepDims"]);
     return over(x, given, options.keepDims ?? false, (axes) =>
       inF32(x, (wide) => {
         const squares = sum(square(sub(wide, mean(wide, axes, true))), axes);

@@ -2,7 +2,7 @@
 import { isFloat } from "../../ir/base/dtype.js";
 import { showType } from "../../ir/base/shape.js";
 import { convert, filled, gatherRows, scan, sliceAxis } from "../primitives.js";
-import { checkCount, checkOptions, op, refuse } from "../scope.js";
+import { checkCount, checkOptionNames, op, refuse } from "../scope.js";
 import { describe, type Value } from "../value.js";
 import { add, detach, div, gt, le, maximum, minimum, mul, neg, sub, where } from "./arithmetic.js";
 import { log1p } from "./functions.js";
@@ -44,7 +44,7 @@ function withReplacement(weights: Value, count: number): Value {
 
 /** Draws `count` classes, as i32, for each row of weights along the last axis. They need not add up to 1. */
 export const multinomial = tensorOp("multinomial", (x, count: number, options: MultinomialOptions = {}) => {
-  checkOptions(options, ["replacement"]);
+  checkOptionNames(options, ["replacement"]);
   const { replacement = false } = options;
   if (typeof replacement !== "boolean")
     throw refuse(`replacement must be true or false, but is ${describe(replacement)}`);

@@ -1,6 +1,6 @@
 import { range, showType } from "../../ir/base/shape.js";
 import { convert, emit, withOrder } from "../primitives.js";
-import { checkCount, checkOptions, refuse } from "../scope.js";
+import { checkCount, checkOptionNames, refuse } from "../scope.js";
 import type { Value } from "../value.js";
 import { axisOf, tensorOp } from "./operands.js";
 
@@ -30,7 +30,7 @@ export interface SortOptions {
 
 /** Stable, with NaN greatest. */
 export const sort = tensorOp("sort", (x, axis: number = -1, options: SortOptions = {}) => {
-  checkOptions(options, ["descending"]);
+  checkOptionNames(options, ["descending"]);
   return sorted(x, axis, options.descending ?? false);
 });
 
@@ -45,6 +45,6 @@ export interface TopkOptions {
 }
 
 export const topk = tensorOp("topk", (x, k: number, axis: number = -1, options: TopkOptions = {}) => {
-  checkOptions(options, ["largest"]);
+  checkOptionNames(options, ["largest"]);
   return sorted(x, axis, options.largest ?? true, checkCount("k", k));
 });

@@ -14,7 +14,7 @@ import {
 import type { FloatType } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
 import type { Shape } from "../../ir/base/shape.js";
-import { aFiniteNumber, aFloatType, checkName, checkOptions } from "../nn/options.js";
+import { aFiniteNumber, aFloatType, checkName, parseOptions } from "../nn/options.js";
 import type { Value } from "../value.js";
 import { MAX_LOSS_SCALE } from "./loss-scale.js";
 import { type OptimizerRule, RULES, termsOf } from "./rules.js";
@@ -193,7 +193,7 @@ function factory(
   return (given = {}) =>
     new Optimizer(
       kind,
-      { ...(defaults as Resolved), ...method.switches, ...checkOptions(`optim.${kind}`, given, fields) },
+      { ...(defaults as Resolved), ...method.switches, ...parseOptions(`optim.${kind}`, given, fields) },
       method,
     );
 }
@@ -220,7 +220,7 @@ export function defineOptimizer<
     switches = {},
     terms,
     rule,
-  } = checkOptions(owner, definition, fields, ["hyperparameters", "rule"]);
+  } = parseOptions(owner, definition, fields, ["hyperparameters", "rule"]);
   if (hyperparameters.lr === undefined) throw badInput(`${owner}: the hyperparameters must include "lr"`);
   const names = Object.keys(hyperparameters);
   const taken = ["params", "groups", ...Object.keys(SHARED)];

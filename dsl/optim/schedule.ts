@@ -1,7 +1,7 @@
 // Learning-rate schedules. The device works them out from its count of updates, so they are exact
 // within a run of many steps, after a checkpoint and in an export.
 import { aFunction, aListOf, aMapOf, aNumber, aWholeNumber, type Check } from "../../ir/base/checks.js";
-import { aCount, aFiniteNumber, checkName, checkOptions } from "../nn/options.js";
+import { aCount, aFiniteNumber, checkName, parseOptions } from "../nn/options.js";
 import { add, cos, div, floor, ge, lerp, lt, maximum, minimum, mul, pow, sub, where } from "../ops/index.js";
 import { refuse } from "../scope.js";
 import type { Tensor } from "../tensor.js";
@@ -48,7 +48,7 @@ function read<T extends ScheduleOptions>(
 ): T & Required<ScheduleOptions> {
   return {
     warmupSteps: 0,
-    ...checkOptions(`optim.${kind}`, given, { ...fields, warmupSteps: aWholeNumber(0) }, needed),
+    ...parseOptions(`optim.${kind}`, given, { ...fields, warmupSteps: aWholeNumber(0) }, needed),
   };
 }
 
@@ -66,7 +66,7 @@ export function defineSchedule<Name extends string = never>(
   const owner = "optim.defineSchedule";
   checkName(owner, "the name", name);
   const parts = { settings: aMapOf(aFiniteNumber), rate: aFunction };
-  const { settings = {}, rate } = checkOptions(owner, definition, parts, ["rate"]);
+  const { settings = {}, rate } = parseOptions(owner, definition, parts, ["rate"]);
   const fields = Object.fromEntries(Object.keys(settings).map((each) => [each, aFiniteNumber]));
   return (options = {}) =>
     new Schedule(

@@ -3,8 +3,8 @@
 // Their keys, such as "optimizer.sgd+nesterov.0.lr", spell out the choices that were compiled in and
 // the parameter group. So a graph's list of states is enough to tell which optimisers fit it.
 import { array, type HostArray } from "../../ir/base/array.js";
-import { showValue } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import type { State } from "../../ir/graph/graph.js";
 import { hashText } from "../nn/init.js";
 import { type Hyperparameters, Optimizer } from "./optimizer.js";

@@ -1,14 +1,15 @@
 // Adds the backward pass and the update to a traced forward pass:
 // gradients -> accumulate -> unscale -> clip -> rule -> assign, once in every step.
 import type { HostArray } from "../../ir/base/array.js";
-import { aListOf, aWholeNumber, oneOf, suggest } from "../../ir/base/checks.js";
+import { aListOf, aWholeNumber, oneOf } from "../../ir/base/checks.js";
 import { isFloat } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
+import { suggest } from "../../ir/base/messages.js";
 import { type Shape, sameShape, showShape, type TensorType } from "../../ir/base/shape.js";
 import type { Grouping } from "../../ir/graph/graph.js";
 import { StateCell } from "../../ir/graph/state.js";
 import { gradients } from "../autodiff/grad.js";
-import { aFiniteNumber, checkName, checkOptions } from "../nn/options.js";
+import { aFiniteNumber, checkName, parseOptions } from "../nn/options.js";
 import { lazyCell } from "../nn/parameter.js";
 import { add, allReduce, div, eq, maximum, mul, reciprocal, sqrt, square, sum, where } from "../ops/index.js";
 import { accumulate, convert } from "../primitives.js";
@@ -250,7 +251,7 @@ class Step {
         moment: order,
         start = 0,
         shape = weight.shape,
-      } = checkOptions("remember", options, REMEMBER_FIELDS);
+      } = parseOptions("remember", options, REMEMBER_FIELDS);
       if (taken.has(checkName("remember", "the name", name)))
         throw refuse(`the state "${name}" is already in use; remember each one once, and keep its result`);
       taken.add(name);

@@ -1,6 +1,7 @@
 // Custom vertices: one definition, from which come the simulator's kernel, the codelet and the cycles.
-import { isRecord, suggest } from "../../ir/base/checks.js";
+import { isRecord } from "../../ir/base/checks.js";
 import type { DType } from "../../ir/base/dtype.js";
+import { suggest } from "../../ir/base/messages.js";
 import { product, type Shape, sameType, showType, type TensorType } from "../../ir/base/shape.js";
 import type { OpOf } from "../../ir/graph/graph.js";
 import { withKey } from "../../ir/vertex/build.js";
@@ -8,7 +9,7 @@ import type { Field, LoopVertex } from "../../ir/vertex/ir.js";
 import { vertexGradients } from "../autodiff/custom.js";
 import { checkDType, checkShape } from "../ops/operands.js";
 import { emit, filled } from "../primitives.js";
-import { checkCount, checkOptions, op, refuse } from "../scope.js";
+import { checkCount, checkOptionNames, op, refuse } from "../scope.js";
 import type { Tensor } from "../tensor.js";
 import { checkValue, describe, Value } from "../value.js";
 import { BodyWriter, type InputShard, type OutputShard, type VertexBody } from "./body.js";
@@ -87,7 +88,16 @@ export function vertex<
   return op("tiles.vertex", () => {
     if (typeof name !== "string" || !name)
       throw refuse(`expected a name and a definition, but got ${describe(name)}`);
-    checkOptions(definition, ["inputs", "outputs", "fields", "shapes", "body", "gradient", "cycles", "cpp"]);
+    checkOptionNames(definition, [
+      "inputs",
+      "outputs",
+      "fields",
+      "shapes",
+      "body",
+      "gradient",
+      "cycles",
+      "cpp",
+    ]);
     const { inputs, outputs, fields = {}, body, shapes, gradient } = definition;
     for (const [what, record] of Object.entries({ inputs, outputs, fields })) checkRecord(what, record);
     for (const dtype of [inputs, outputs].flatMap(Object.values)) checkDType(dtype);

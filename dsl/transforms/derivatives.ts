@@ -8,7 +8,7 @@ import { control } from "../control.js";
 import { eye } from "../ops/create.js";
 import { split } from "../ops/views.js";
 import { convert, withShape, zerosFor } from "../primitives.js";
-import { checkFunction, checkOptions, op, refuse } from "../scope.js";
+import { checkFunction, checkOptionNames, op, refuse } from "../scope.js";
 import { leavesOf, matching, rebuild, type Tree } from "../tree.js";
 import { currentFrame, type Value } from "../value.js";
 import { checkResult, snapshot, sweepHere, traceFunction } from "./function.js";
@@ -111,7 +111,7 @@ function jacobianBy(
   return (fn, options = {}) => {
     op(name, () => {
       checkFunction(fn);
-      checkOptions(options, ["argnums"]);
+      checkOptionNames(options, ["argnums"]);
     });
     const { argnums = 0 } = options;
     const positions = [argnums].flat();

@@ -4,7 +4,7 @@ import { closeBody, outerValues, settle, traceBody } from "../body.js";
 import { control, SAME_CARRY } from "../control.js";
 import { add } from "../ops/arithmetic.js";
 import { emit, filled, gatherRows, scatterRows, zerosFor } from "../primitives.js";
-import { checkCount, checkOptions, refuse } from "../scope.js";
+import { checkCount, checkOptionNames, refuse } from "../scope.js";
 import { leavesOf, matching, rebuild, type Tree } from "../tree.js";
 import { currentFrame, describe, type Value } from "../value.js";
 
@@ -63,7 +63,7 @@ export function scan(
   options: ScanOptions = {},
 ): [Tree, Tree | undefined] {
   return control("scan", [fn], (user) => {
-    checkOptions(options, ["length", "reverse"]);
+    checkOptionNames(options, ["length", "reverse"]);
     const model = inputs ?? undefined;
     const rows = leavesOf(model);
     let output: Tree | undefined;

@@ -6,7 +6,7 @@ import { control } from "../control.js";
 import { axisOf } from "../ops/operands.js";
 import { freshKeys, isRandomKey } from "../ops/random.js";
 import { movedim } from "../ops/views.js";
-import { checkFunction, checkOptions, op, refuse } from "../scope.js";
+import { checkFunction, checkOptionNames, op, refuse } from "../scope.js";
 import { entriesOf, isTree, leavesOf, rebuild, showTree, type Tree } from "../tree.js";
 import { describe, Value } from "../value.js";
 import { type Batched, batched, exampleType, perExample, shared } from "./batched.js";
@@ -69,7 +69,7 @@ export function vmap(
 ): (...args: unknown[]) => Tree {
   const { inAxes, outAxes, randomness } = op("vmap", () => {
     checkFunction(fn);
-    checkOptions(options, ["inAxes", "outAxes", "randomness"]);
+    checkOptionNames(options, ["inAxes", "outAxes", "randomness"]);
     const { inAxes = 0, outAxes = 0, randomness = "different" } = options;
     if (randomness !== "different" && randomness !== "same")
       throw refuse(`randomness must be "different" or "same", but is ${describe(randomness)}`);

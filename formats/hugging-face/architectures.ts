@@ -4,7 +4,7 @@ import type { Sublayer, Transformer, TransformerLayer } from "../../dsl/language
 import * as ops from "../../dsl/ops/index.js";
 import { named } from "../../dsl/scope.js";
 import type { Value } from "../../dsl/value.js";
-import { showValue } from "../../ir/base/checks.js";
+import { showValue } from "../../ir/base/messages.js";
 import { range, sum } from "../../ir/base/shape.js";
 import type { Checkpoint } from "./checkpoint.js";
 import { rotaryOf } from "./rotary.js";

@@ -9,8 +9,8 @@ import { createHash } from "node:crypto";
 import { copyFile, mkdir, readFile, rm, stat, symlink } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { downloadFile, getHFHubCachePath, getRepoFolderName, HUB_URL } from "@huggingface/hub";
-import { showValue } from "../../ir/base/checks.js";
 import { badInput, TilewrightError } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import { type TaskOptions, throwIfCancelled } from "../../ir/base/progress.js";
 import { explained, kindOfPath, writeFileAtomically } from "../files.js";
 

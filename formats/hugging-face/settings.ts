@@ -1,6 +1,7 @@
 // Reads config.json so that no setting is ignored: each is read, or known not to matter, or refused.
-import { isRecord, showValue } from "../../ir/base/checks.js";
+import { isRecord } from "../../ir/base/checks.js";
 import { badInput, type TilewrightError, unsupported } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 
 export class Settings {
   private readonly unread: Set<string>;

@@ -1,6 +1,7 @@
 // Keeps only the part of a graph that some of its values need.
-import { showValue, suggest } from "../../ir/base/checks.js";
+
 import { badInput } from "../../ir/base/errors.js";
+import { showValue, suggest } from "../../ir/base/messages.js";
 import type { GraphProto, NodeProto } from "./proto.js";
 
 /** With the names that its subgraphs take from around them. */

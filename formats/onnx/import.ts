@@ -1,6 +1,6 @@
 // From an ONNX file to a graph.
 
-import { checkOptions, op } from "../../dsl/scope.js";
+import { checkOptionNames, op } from "../../dsl/scope.js";
 import type { InputTypes } from "../../dsl/trace.js";
 import type { HostArray } from "../../ir/base/array.js";
 import { badInput, TilewrightError } from "../../ir/base/errors.js";
@@ -34,7 +34,7 @@ export async function importOnnx(
   model: Path | Uint8Array | ArrayBuffer,
   options: OnnxOptions = {},
 ): Promise<Graph> {
-  op("importOnnx", () => checkOptions(options, ["dims", "sample", "outputs", "feedback"]));
+  op("importOnnx", () => checkOptionNames(options, ["dims", "sample", "outputs", "feedback"]));
   const [dims, sample] = [byName("dims", options.dims), byName("sample", options.sample)];
   const [{ outputs }, feedback] = [options, byName("feedback", options.feedback)];
   if (

@@ -1,16 +1,9 @@
 // Packs small graphs of many sizes into micro batches of one size, as one graph with several components.
 import { array, type HostArray, zerosOf } from "../../ir/base/array.js";
-import {
-  aListOf,
-  anObject,
-  aWholeNumber,
-  type Fields,
-  satisfying,
-  showValue,
-  suggest,
-} from "../../ir/base/checks.js";
+import { aListOf, anObject, aWholeNumber, type Fields, satisfying } from "../../ir/base/checks.js";
 import { isInt } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
+import { showValue, suggest } from "../../ir/base/messages.js";
 import { product, range, sameShape, showType, sum } from "../../ir/base/shape.js";
 import type { Arrays } from "../engine.js";
 import { asRow, checkArrays, checkRows, mapArrays, rowCount } from "./rows.js";

@@ -1,7 +1,8 @@
 // Samples as rows along axis 0 of named arrays.
 import { HostArray, zerosOf } from "../../ir/base/array.js";
-import { isRecord, showValue, suggest } from "../../ir/base/checks.js";
+import { isRecord } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
+import { showValue, suggest } from "../../ir/base/messages.js";
 import { product, sameType, showType, sum, type TensorType } from "../../ir/base/shape.js";
 import type { Arrays } from "../engine.js";
 import { asHostArray } from "../inputs.js";

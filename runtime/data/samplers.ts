@@ -1,6 +1,7 @@
 // Samplers: which samples an epoch has, and in what order.
-import { aBoolean, anObject, aWholeNumber, type Fields, showValue } from "../../ir/base/checks.js";
+import { aBoolean, anObject, aWholeNumber, type Fields } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import { uniformDraws } from "./order.js";
 
 /** A list, or a function that gives an epoch's. For a checkpoint to resume, it must depend on the epoch alone. */

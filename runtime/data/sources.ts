@@ -1,7 +1,8 @@
 // Every source of samples, as a stream of chunks.
 import type { HostArray } from "../../ir/base/array.js";
-import { isRecord, showValue } from "../../ir/base/checks.js";
+import { isRecord } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import type { Arrays } from "../engine.js";
 
 /** Any number of samples: by name, an array or the path of an npy or IDX file; or an npz or safetensors file. */

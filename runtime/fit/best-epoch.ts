@@ -9,9 +9,9 @@ import {
   type Fields,
   oneOf,
   satisfying,
-  suggest,
 } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
+import { suggest } from "../../ir/base/messages.js";
 import { cellsOf, inTurn } from "../../ir/graph/turns.js";
 import type { CheckpointOptions, Engine } from "../engine.js";
 import { tiledOf } from "../program.js";

@@ -1,7 +1,8 @@
 // From a data source to the inputs of an engine's runs.
 import { HostArray } from "../../ir/base/array.js";
-import { isRecord, showValue } from "../../ir/base/checks.js";
+import { isRecord } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import { range } from "../../ir/base/shape.js";
 import { isOp, type OutputMode } from "../../ir/graph/graph.js";
 import { batchedInputs } from "../../ir/program/options.js";

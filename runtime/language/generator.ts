@@ -2,16 +2,9 @@
 import { sizesIn } from "../../dsl/language/decoder.js";
 import { type ChatMessage, TextStream, type Tokenizer } from "../../formats/hugging-face/tokenizer.js";
 import { array, type HostArray } from "../../ir/base/array.js";
-import {
-  aListOf,
-  aNumber,
-  aWholeNumber,
-  type Fields,
-  isRecord,
-  satisfying,
-  showValue,
-} from "../../ir/base/checks.js";
+import { aListOf, aNumber, aWholeNumber, type Fields, isRecord, satisfying } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import { type TaskOptions, throwIfCancelled } from "../../ir/base/progress.js";
 import { range } from "../../ir/base/shape.js";
 import type { Engine } from "../engine.js";

@@ -3,8 +3,8 @@ import { openFile, type Path, pathText } from "../../formats/files.js";
 import { isModelFolder, type ModelFolder, openFolder, readJson } from "../../formats/hugging-face/folder.js";
 import { type DecoderSource, openDecoder, openOnnxDecoder } from "../../formats/hugging-face/import.js";
 import { openTokenizer, type Tokenizer } from "../../formats/hugging-face/tokenizer.js";
-import { showValue } from "../../ir/base/checks.js";
 import { badInput, warn } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import type { TaskOptions } from "../../ir/base/progress.js";
 
 /** What turns a model's tokens into text, and ends it. */

@@ -4,7 +4,8 @@ import { encodingOf } from "../../formats/encoding.js";
 import { openFile } from "../../formats/files.js";
 import { wrongFormat } from "../../formats/recognise.js";
 import { badFile } from "../../formats/source.js";
-import { isRecord, showValue } from "../../ir/base/checks.js";
+import { isRecord } from "../../ir/base/checks.js";
+import { showValue } from "../../ir/base/messages.js";
 import type { Comparable } from "../profiler/diff.js";
 
 /** A list has the form of its items. A name that ends in "?" may be missing. */

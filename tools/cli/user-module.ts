@@ -2,8 +2,8 @@
 import { pathToFileURL } from "node:url";
 import { wrongFormat } from "../../formats/recognise.js";
 import type { ByteSource } from "../../formats/source.js";
-import { showValue } from "../../ir/base/checks.js";
 import { badInput, TilewrightError } from "../../ir/base/errors.js";
+import { showValue } from "../../ir/base/messages.js";
 import type { Graph } from "../../ir/graph/graph.js";
 import { isGraph } from "../../ir/graph/graph.js";
 import { printMessage } from "./terminal.js";

@@ -19,7 +19,7 @@ import {
 } from "../../ops/index.js";
 import { refuse } from "../../scope.js";
 import type { Value } from "../../value.js";
-import { aFiniteNumber, anInteger, aProbability, checkCounts, checkOptions } from "../options.js";
+import { aFiniteNumber, anInteger, aProbability, checkCounts, parseOptions } from "../options.js";
 import type { Parameter } from "../parameter.js";
 import { layerOptions, Pointwise, type Stored, weights } from "./layer.js";
 
@@ -37,7 +37,7 @@ abstract class Activation extends Pointwise {
 }
 
 function checkArguments(owner: string, given: Record<string, number>, check: Check): void {
-  checkOptions(`nn.${owner}`, given, Object.fromEntries(Object.keys(given).map((name) => [name, check])));
+  parseOptions(`nn.${owner}`, given, Object.fromEntries(Object.keys(given).map((name) => [name, check])));
 }
 
 export class Identity extends Activation {
@@ -119,14 +119,14 @@ export class Hardtanh extends Activation {
 
 export class GELU extends Activation {
   constructor(options: GeluOptions = {}) {
-    const given = checkOptions("nn.GELU", options, { approximate: oneOf(["none", "tanh"]) });
+    const given = parseOptions("nn.GELU", options, { approximate: oneOf(["none", "tanh"]) });
     super("gelu", (x) => gelu(x, given));
   }
 }
 
 export class Softplus extends Activation {
   constructor(options: SoftplusOptions = {}) {
-    const given = checkOptions("nn.Softplus", options, { beta: aFiniteNumber, threshold: aFiniteNumber });
+    const given = parseOptions("nn.Softplus", options, { beta: aFiniteNumber, threshold: aFiniteNumber });
     super("softplus", (x) => softplus(x, given));
   }
 }

@@ -1,13 +1,13 @@
-import { showValue } from "../../../ir/base/checks.js";
 import type { DType } from "../../../ir/base/dtype.js";
 import { badInput } from "../../../ir/base/errors.js";
+import { showValue } from "../../../ir/base/messages.js";
 import type { Shape } from "../../../ir/base/shape.js";
 import type { Tag, TagOf, tag } from "../../../ir/base/tag.js";
 import { flatten } from "../../ops/index.js";
 import type { Tensor } from "../../tensor.js";
 import type { AnyRank, Noting, Shaped, Sizes, Valid } from "../../types/sizes.js";
 import { INLINE, Module } from "../module.js";
-import { anInteger, checkOptions } from "../options.js";
+import { anInteger, parseOptions } from "../options.js";
 import { traced } from "./layer.js";
 import type { Through } from "./sequential-shapes.js";
 import type { Input, Output, Several } from "./shapes.js";
@@ -80,7 +80,7 @@ export class Flatten<const O extends FlattenOptions = Record<never, never>> exte
 
   constructor(options: O & FlattenOptions = {} as O) {
     super();
-    const { startDim = 1, endDim = -1 } = checkOptions("nn.Flatten", options, {
+    const { startDim = 1, endDim = -1 } = parseOptions("nn.Flatten", options, {
       startDim: anInteger,
       endDim: anInteger,
     });

@@ -10,7 +10,7 @@ import type { Tensor } from "../../tensor.js";
 import { checkValue, type Value } from "../../value.js";
 import type { Init } from "../init.js";
 import { Module } from "../module.js";
-import { aFloatType, checkOptions } from "../options.js";
+import { aFloatType, parseOptions } from "../options.js";
 import { type Parameter, parameter } from "../parameter.js";
 import type { Input, Rule } from "./shapes.js";
 
@@ -25,7 +25,7 @@ export function layerOptions<T extends Stored>(
   options: T,
   fields: Readonly<Record<string, Check>>,
 ): T {
-  return checkOptions(`nn.${owner}`, options, { ...fields, dtype: aFloatType });
+  return parseOptions(`nn.${owner}`, options, { ...fields, dtype: aFloatType });
 }
 
 export function weights<const S extends Shape>(

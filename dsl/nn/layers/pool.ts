@@ -20,7 +20,7 @@ import { refuse } from "../../scope.js";
 import type { Tensor } from "../../tensor.js";
 import type { Value } from "../../value.js";
 import { Module } from "../module.js";
-import { aCount, anything, checkOptions, perAxis, type Sizes } from "../options.js";
+import { aCount, anything, parseOptions, perAxis, type Sizes } from "../options.js";
 import { traced } from "./layer.js";
 import type { Input, Output, Unstated } from "./shapes.js";
 
@@ -47,7 +47,7 @@ function windowOf(
   fields: Record<string, Check>,
   defaultStride: Sizes,
 ): Pooling {
-  const { stride = defaultStride, padding = 0, dilation = 1, ceilMode } = checkOptions(owner, given, fields);
+  const { stride = defaultStride, padding = 0, dilation = 1, ceilMode } = parseOptions(owner, given, fields);
   const before = perAxis(owner, "padding", padding, rank, 0);
   return {
     size: perAxis(owner, "kernelSize", kernelSize, rank),
@@ -287,7 +287,7 @@ export class Upsample extends Module {
 
   constructor(options: InterpolateOptions) {
     super();
-    this.options = checkOptions("nn.Upsample", options, INTERPOLATE_OPTIONS);
+    this.options = parseOptions("nn.Upsample", options, INTERPOLATE_OPTIONS);
   }
 
   forward<D extends DType>(x: Tensor<D>): Tensor<D> {

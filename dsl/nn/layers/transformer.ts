@@ -1,6 +1,7 @@
-import { aBoolean, type Check, satisfying, showValue } from "../../../ir/base/checks.js";
+import { aBoolean, type Check, satisfying } from "../../../ir/base/checks.js";
 import type { DType } from "../../../ir/base/dtype.js";
 import { badInput } from "../../../ir/base/errors.js";
+import { showValue } from "../../../ir/base/messages.js";
 import { range, type Shape } from "../../../ir/base/shape.js";
 import type { Tag, tag } from "../../../ir/base/tag.js";
 import { dropout } from "../../functional/activations.js";
@@ -11,7 +12,7 @@ import type { ShapeOf, SizesOf } from "../../types/dtypes.js";
 import type { AnyRank, Checked, Size, Valid } from "../../types/sizes.js";
 import type { Value } from "../../value.js";
 import { Module } from "../module.js";
-import { aCount, anEpsilon, aProbability, checkCounts, checkOptions } from "../options.js";
+import { aCount, anEpsilon, aProbability, checkCounts, parseOptions } from "../options.js";
 import type { Attends, BatchFirst } from "../types.js";
 import { type AttendOptions, MultiheadAttention } from "./attention.js";
 import { layerOptions, type Pointwise, type Stored } from "./layer.js";
@@ -158,7 +159,7 @@ export class TransformerEncoderLayer<
   ): Tensor<D, S>;
   forward(src: Tensor, masks: EncoderMasks = {}): Tensor {
     const fields = { srcMask: aTensor, srcKeyPaddingMask: aTensor, isCausal: aBoolean };
-    const { srcMask, srcKeyPaddingMask, isCausal } = checkOptions("TransformerEncoderLayer", masks, fields);
+    const { srcMask, srcKeyPaddingMask, isCausal } = parseOptions("TransformerEncoderLayer", masks, fields);
     return this.feedForward(
       this.attendToSelf(src, { attnMask: srcMask, keyPaddingMask: srcKeyPaddingMask, isCausal }),
       this.norm2,
@@ -214,7 +215,7 @@ export class TransformerDecoderLayer<
     masks?: DecoderMasks & { readonly tgtMask?: Mask },
   ): Tensor<D, S>;
   forward(tgt: Tensor, memory: Tensor, options: DecoderMasks = {}): Tensor {
-    const masks = checkOptions("TransformerDecoderLayer", options, DECODER_MASKS);
+    const masks = parseOptions("TransformerDecoderLayer", options, DECODER_MASKS);
     const [own, other] = (["tgt", "memory"] as const).map((side) => ({
       attnMask: masks[`${side}Mask`],
       keyPaddingMask: masks[`${side}KeyPaddingMask`],
@@ -254,7 +255,7 @@ abstract class Stack<Layer extends TransformerLayer> extends Module {
     this.layers = range(numLayers).map((i) =>
       i ? new Copy(layer.dModel, layer.nhead, layer.options) : layer,
     );
-    this.norm = checkOptions(`nn.${name}`, options, {
+    this.norm = parseOptions(`nn.${name}`, options, {
       norm: satisfying("a module", (value) => value instanceof Module),
     }).norm;
   }
