@@ -6,37 +6,29 @@
 // Everything is decided by the time that there is a mapped graph, which can be priced as it stands. So the
 // searches for stage cuts, for limits and for remedies compare mapped graphs, and only the winner is emitted.
 
-import { pacer, type TaskOptions } from "../ir/base/progress.js";
 import { perEntry } from "../ir/graph/entry-points.js";
 import type { Body, Graph } from "../ir/graph/graph.js";
-import {
-  type CompileOptions,
-  ipusOfOneRank,
-  type ResolvedOptions,
-  resolveOptions,
-  withRandomState,
-} from "../ir/program/options.js";
+import { type CompileOptions, ipusOfOneRank } from "../ir/program/options.js";
 import type { Allocation, Program } from "../ir/program/program.js";
 import { targetNamed } from "../ir/program/target.js";
 import { memoryOf } from "./cost/mapped-memory.js";
 import { emit } from "./emit/emit.js";
 import { blockLimits } from "./fit/block-limits.js";
-import type { Budget } from "./fit/budget.js";
 import { firstLimits } from "./fit/first-limits.js";
 import { type Attempt, overflowsOf } from "./fit/limits.js";
 import { shareCode } from "./fit/outline.js";
 import { type SplitGraph, searchSplits } from "./fit/splits.js";
 import { streamed } from "./fit/streaming.js";
+import { type CompileContext, type Job, jobFor } from "./job.js";
 import { mapGraph } from "./map/body.js";
 import type { MappedGraph } from "./mapped/graph.js";
 import type { Limits } from "./mapped/limits.js";
-import { Memo } from "./mapped/memo.js";
 import { checkMachine, checkStreamingMemory } from "./partition/limits.js";
 import { computeGroups, wholeRun, withStages, withStagesThatCount } from "./partition/run.js";
 import type { BlockMapper, MappedBlock } from "./partition/split/measure.js";
 import type { Split } from "./partition/split/split.js";
 import { type Rank, rankOf } from "./partition/tensor-parallel/tensor-parallel.js";
-import { GRAPH, MAPPED, type PassDump, PassRunner, PROGRAM, STEPS, UNITS } from "./pass-runner.js";
+import { GRAPH, MAPPED, PassRunner, PROGRAM, STEPS, UNITS } from "./pass-runner.js";
 import { type FusedGraph, findRepeats, fuseGraph, leastBytesOf } from "./passes/analyse.js";
 import { assertsAsTraps } from "./passes/asserts.js";
 import { markDraws, markRounding } from "./passes/chip-random.js";
@@ -57,27 +49,12 @@ import { sliceChains } from "./passes/slice.js";
 import { stochastic } from "./passes/stochastic.js";
 import { synthetic } from "./passes/synthetic.js";
 import { addTraps, joinTraps, withTraps } from "./passes/traps.js";
-import { withWeightStorage } from "./passes/weight-storage.js";
 import { allocate } from "./schedule/allocate.js";
 import { withChipArithmetic } from "./schedule/chip-arithmetic.js";
 import { interchangeLoops } from "./schedule/interchange.js";
 import { withIoTiles } from "./schedule/io-tiles.js";
 import { joinSteps } from "./schedule/join.js";
 import { withMergedStreams } from "./schedule/merge-streams.js";
-
-/** One compile. */
-export interface Job {
-  readonly graph: Graph;
-  readonly options: ResolvedOptions;
-  readonly passes: PassRunner;
-  readonly memo: Memo;
-  /** The messages of the program's traps, which passes add to. */
-  readonly traps: string[];
-  /** What the search over layouts has settled. */
-  readonly answers: Memo;
-  /** Set while checking a remedy, for which only the verdict matters. */
-  readonly budget?: Budget;
-}
 
 /** A whole run as one graph, for the IPUs of one rank. */
 export interface Partitioned {
@@ -240,30 +217,6 @@ export async function emitProgram(
   return passes.step("allocate", PROGRAM, () =>
     rank.wholeProgram({ ...schedule, allocation: allocate(schedule), remedies: [] }),
   );
-}
-
-export interface CompileContext extends TaskOptions {
-  /** A caller that tries many options keeps one between its calls. */
-  readonly memo?: Memo;
-  readonly budget?: Budget;
-  readonly dump?: (pass: PassDump) => Promise<void>;
-}
-
-export function jobFor(
-  graph: Graph,
-  given: CompileOptions,
-  { memo = new Memo(), dump, budget, ...task }: CompileContext = {},
-): Job {
-  const options = resolveOptions(graph, given);
-  return {
-    graph: withRandomState(withWeightStorage(graph, given), given),
-    options,
-    passes: new PassRunner(pacer(task), dump),
-    memo,
-    budget,
-    traps: [],
-    answers: new Memo(),
-  };
 }
 
 /** A program that does not fit is returned too, so that it can be estimated. */

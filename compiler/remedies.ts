@@ -7,10 +7,11 @@ import { retracers } from "../ir/graph/retrace.js";
 import { rewriteBody } from "../ir/graph/rewrite.js";
 import type { CompileOptions, ResolvedOptions } from "../ir/program/options.js";
 import type { Program } from "../ir/program/program.js";
-import { type CompileContext, decide, emitProgram, jobFor } from "./compile.js";
+import { decide, emitProgram } from "./compile.js";
 import { blockBytes } from "./cost/resident.js";
 import { Budget, GaveUp } from "./fit/budget.js";
 import { overflowsOf } from "./fit/limits.js";
+import { type CompileContext, jobFor } from "./job.js";
 import { nodesIn } from "./partition/placement.js";
 
 const MOST_IPUS_TRIED = 64;

@@ -1,4 +1,4 @@
-import type { CompileContext } from "../compiler/compile.js";
+import type { CompileContext } from "../compiler/job.js";
 import { Memo } from "../compiler/mapped/memo.js";
 import { withWeightStorage } from "../compiler/passes/weight-storage.js";
 import type { Noting } from "../dsl/types/sizes.js";

@@ -22,9 +22,8 @@ interface Term {
 }
 
 function isZeros(into: BodyBuilder, id: ValueId): boolean {
-  const node = into.producer(id);
-  if (isOp(node, "broadcast") || isOp(node, "reshape")) return isZeros(into, node.inputs[0]);
-  return isOp(node, "constant") && node.op.value.data.length === 1 && !node.op.value.data[0];
+  const value = into.constantBehind(id, ({ kind }) => kind === "broadcast" || kind === "reshape");
+  return value?.data.length === 1 && !value.data[0];
 }
 
 /**

@@ -6,8 +6,8 @@ import { throwIfCancelled } from "../../ir/base/progress.js";
 import { divisors, range } from "../../ir/base/shape.js";
 import type { Graph } from "../../ir/graph/graph.js";
 import { resolveOptions } from "../../ir/program/options.js";
-import type { CompileContext } from "../compile.js";
 import { microBatchSize } from "../cost/estimate.js";
+import type { CompileContext } from "../job.js";
 import { hashOf } from "../mapped/memo.js";
 import { type Candidate, candidatesOf, fullest } from "./candidates.js";
 import {

@@ -3,9 +3,10 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "n
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test, vi } from "vitest";
-import { decide, emitProgram, jobFor } from "../../compiler/compile.js";
+import { decide, emitProgram } from "../../compiler/compile.js";
 import { estimate as estimateTiled } from "../../compiler/cost/estimate.js";
 import { runCycles } from "../../compiler/cost/mapped-cost.js";
+import { jobFor } from "../../compiler/job.js";
 import {
   compile,
   estimate,

@@ -1,7 +1,8 @@
 import { expect } from "vitest";
-import { compileGraph, decide, emitProgram, jobFor, map, partition } from "../../compiler/compile.js";
+import { compileGraph, decide, emitProgram, map, partition } from "../../compiler/compile.js";
 import { looseLimits } from "../../compiler/fit/limits.js";
 import { shareCode } from "../../compiler/fit/outline.js";
+import { jobFor } from "../../compiler/job.js";
 import { verifyMappedGraph } from "../../compiler/mapped/verify.js";
 import { fuseGraph, leastBytesOf } from "../../compiler/passes/analyse.js";
 import { verify } from "../../ir/program/verify.js";

@@ -1,9 +1,10 @@
 // Small copies of the training configurations that Graphcore publishes. A model that fills real tiles would take the
 // reference interpreter hours, so these are compiled under limits that slice their chains and share their layers' code.
 import { array, i32, nn, optim, stage, trainingGraph } from "tilewright";
-import { emitProgram, jobFor, map, partition } from "../../../compiler/compile.js";
+import { emitProgram, map, partition } from "../../../compiler/compile.js";
 import { looseLimits } from "../../../compiler/fit/limits.js";
 import { shareCode } from "../../../compiler/fit/outline.js";
+import { jobFor } from "../../../compiler/job.js";
 import { product, range } from "../../../ir/base/shape.js";
 import { sliceRows } from "../../../runtime/data/rows.js";
 import { randomFrom } from "../../sim-wasm/support.js";
