@@ -172,7 +172,7 @@ test("every command's help has an example", async () => {
   const commands = [...(await succeed("--help")).matchAll(/^ {2}(\w+) \[options\]/gm)].map(
     ([, name]) => name,
   );
-  expect(commands).toHaveLength(9);
+  expect(commands).toHaveLength(10);
   for (const name of commands)
     expect(await succeed(name, "--help")).toContain(`Example:\n  tilewright ${name} `);
 });
