@@ -11,10 +11,10 @@ const chargedCalls = new WeakMap<Step, Sequence>();
 function chargedTo(ops: Readonly<Record<OpId, OpId>>, sequence: Sequence): Sequence {
   return sequence.map((step) => {
     if (step.kind === "call") {
-      const inner = Object.entries(step.chargedTo ?? {}).map(([own, op]) => [own, ops[op]]);
+      const inner = Object.entries(step.chargedTo ?? {}).map(([own, op]) => [own, ops[op] ?? op]);
       return { ...step, chargedTo: step.chargedTo ? Object.fromEntries(inner) : ops };
     }
-    return mapChildren<Step>("op" in step ? { ...step, op: ops[step.op] } : step, (inner) =>
+    return mapChildren<Step>("op" in step ? { ...step, op: ops[step.op] ?? step.op } : step, (inner) =>
       chargedTo(ops, inner),
     );
   });
