@@ -18,8 +18,10 @@ import { leaderOf, Survey } from "./survey.js";
 /** The candidates that are compiled have about this many nodes together, but are at least one and at most `MOST_TRIALS`. */
 const TRIAL_NODES = 12_000;
 const MOST_TRIALS = 5;
-/** Until one fits, this many more are tried. */
+/** Until one fits and keeps its promise, this many more are tried. */
 const SPARE_TRIALS = 4;
+/** A runner-up is worth a spare trial if the best so far has less than this share of its forecast speed. */
+const DISAPPOINTING = 0.75;
 /** Forecasts make up the runners-up to this number. */
 const LEAST_OTHERS = 3;
 /** A forecast of memory may also be too careful, so a faster candidate is tried if it overflows by at most this share. */
@@ -94,7 +96,7 @@ class Planner {
     const { request, survey } = this;
     const planned =
       request.trials ?? Math.max(1, Math.min(MOST_TRIALS, Math.floor(TRIAL_NODES / survey.nodes)));
-    while (this.tried.size < planned + (this.fitting().length ? 0 : SPARE_TRIALS)) {
+    while (this.tried.size < planned + (this.isSettled() ? 0 : SPARE_TRIALS)) {
       if (!this.fitting().length) await survey.explore(this.roomBytes);
       const candidate = this.next();
       if (!candidate) break;
@@ -121,6 +123,18 @@ class Planner {
 
   private fitting(): Trial[] {
     return this.trials.filter(({ report }) => report.memory.fits);
+  }
+
+  /** A candidate that fits only when it is sliced heavily can be far slower than its forecast. */
+  private isSettled(): boolean {
+    const { goal, trials } = this.request;
+    const best = bestOf(this.fitting(), goal);
+    if (!best || trials !== undefined) return best !== undefined;
+    const [next] = this.runnersUp();
+    return (
+      !next ||
+      speedOf(best, goal) >= DISAPPOINTING * Math.min(speedOf(best.candidate, goal), speedOf(next, goal))
+    );
   }
 
   private untried(roomBytes: number): Candidate[] {
