@@ -13,3 +13,8 @@ export function reachOf(uses: readonly Use[], extents: Shape): number {
   for (let i = 0; i < uses.length; i++) reach += (extents[uses[i].axis] - 1) * uses[i].step;
   return reach;
 }
+
+/** Each index is read by one index of the space, or the axis is not read along. */
+export function isPlain(uses: readonly Use[]): boolean {
+  return uses.length === 0 || (uses.length === 1 && uses[0].step === 1);
+}

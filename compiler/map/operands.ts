@@ -15,7 +15,7 @@ import {
 } from "../layout/layout.js";
 import { localAccess } from "../layout/local.js";
 import { type Order, readableOrder, renameOrder, withInner } from "../layout/order.js";
-import { reachOf, type Use } from "../layout/uses.js";
+import { isPlain, reachOf, type Use } from "../layout/uses.js";
 import { applyView, cornerOf, hasRows, type View } from "../layout/view.js";
 import type { Mapper } from "./mapper.js";
 import { deliver, fetchView } from "./relayout.js";
@@ -36,10 +36,6 @@ function indexSource({ pieces: [piece] }: View, space: Layout, loops: readonly D
     offset: offsets.every((offset) => offset === base) ? base : offsets,
     strides: loops.map(({ axis, unit }) => unit * spans[axis].stride),
   };
-}
-
-function isPlain(uses: readonly Use[]): boolean {
-  return uses.length === 0 || (uses.length === 1 && uses[0].step === 1);
 }
 
 /** Where each block of the space starts reading along an axis that windows slide over. */

@@ -5,7 +5,7 @@ import { inferTypes } from "../../ir/graph/infer.js";
 import { type Layout, renameLayout } from "../layout/layout.js";
 import { reshapeGroups, reshapeOrder, unitReshape } from "../layout/order.js";
 import { splitLayout } from "../layout/split.js";
-import type { Use } from "../layout/uses.js";
+import { isPlain, reachOf, type Use } from "../layout/uses.js";
 import { applyView, hasHoles, type View, type ViewOp } from "../layout/view.js";
 import type { Mapper } from "./mapper.js";
 import { materialise, relayoutAtLoad } from "./relayout.js";
@@ -98,16 +98,21 @@ function transposeEpilogue(
   };
 }
 
+/** Windows that lose an axis of size 1 may look like a plain read of their base, and yet leave some of it out. */
+function readsAll(base: Value, uses: readonly (readonly Use[])[], shape: Shape): boolean {
+  return uses.every((each, axis) => !isPlain(each) || base.shape[axis] === reachOf(each, shape));
+}
+
 function formsAfter(mapper: Mapper, base: Value, op: ViewOp, shape: Shape): Forms {
   const { index, indexed, epilogue } = base.forms;
   const indices = index && applyView(index, op, shape);
   if (isAffine(indices)) return { index: indices };
   if (op.kind === "broadcast") {
     const isKept = (axis: number): boolean => shape[axis] === base.shape[axis];
-    if (indexed && !base.placed)
-      return {
-        indexed: { ...indexed, uses: indexed.uses.map((each) => each.filter(({ axis }) => isKept(axis))) },
-      };
+    const uses = base.placed
+      ? undefined
+      : indexed?.uses.map((each) => each.filter(({ axis }) => isKept(axis)));
+    if (indexed && uses && readsAll(indexed.base, uses, shape)) return { indexed: { ...indexed, uses } };
     return { indexed: { base, uses: shape.map((_, axis) => (isKept(axis) ? [{ axis, step: 1 }] : [])) } };
   }
   // Broadcasts and windows stay so when their axes are renamed, or each of their elements would be sent by itself.
@@ -115,7 +120,8 @@ function formsAfter(mapper: Mapper, base: Value, op: ViewOp, shape: Shape): Form
   if (names) {
     const moved = (use: Use): Use[] =>
       names.includes(use.axis) ? [{ ...use, axis: names.indexOf(use.axis) }] : [];
-    return { indexed: { base: indexed.base, uses: indexed.uses.map((each) => each.flatMap(moved)) } };
+    const uses = indexed.uses.map((each) => each.flatMap(moved));
+    if (readsAll(indexed.base, uses, shape)) return { indexed: { ...indexed, uses } };
   }
   if (!epilogue || base.placed) return {};
   if (op.kind === "transpose") return { epilogue: transposeEpilogue(mapper, epilogue, base.shape, op.order) };

@@ -17,6 +17,7 @@ import { range } from "../../ir/base/shape.js";
 import { expectClose } from "../support/close.js";
 import { seededRandom } from "../support/random-graph.js";
 import { interpret } from "../support/reference.js";
+import { checkGraph } from "./support.js";
 
 async function run(graph, inputs, options) {
   const engine = await simulate(await compile(graph, options), { checked: true });
@@ -122,3 +123,22 @@ test.each([
   expect(estimate(await compile(graph, { tiles: 256 })).memory.maxTileBytes).toBeLessThan(32_000);
   expect((await run(graph, { x }, { tiles: 256 })).y.data).toEqual((await interpret(graph, { x })).y.data);
 });
+
+test.each([
+  [[13, 2], 1, 3],
+  [[4, 5], 1, 7],
+  [[3, 7], 5, 3],
+])(
+  "one window of %j, of %i in steps of %i, leaves the rest unread when its axis is dropped",
+  async (shape, size, step) => {
+    const inputs = { x: array(range(shape[0] * shape[1]), shape) };
+    const graph = trace(inputs, ({ x }) => {
+      const window = x.add(1).unfold(1, size, step);
+      return {
+        flat: window.reshape([shape[0], size]).mul(2),
+        wide: window.expand([shape[0], 4, size]).mul(3),
+      };
+    });
+    expect(await checkGraph({ graph, inputs }, { tiles: 5 })).toBe(true);
+  },
+);
