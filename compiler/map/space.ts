@@ -244,7 +244,8 @@ export function sharesFor(space: Layout, { reduced, leaves, pointCycles }: Space
   const lanes = resultLanes({ ...space, reduced, operands: operandsOf(leaves) });
   const staged = reduced.some((axis) => partsOf(space)[axis] > 1);
   const { shares } = termSharing(product(room) / terms, terms, lanes, pointCycles, staged);
-  return shares > 1 ? shares : undefined;
+  // With a share for every term, the next stage would have as much to do, and there would be no last one.
+  return shares > 1 && shares < product(reduced.map((axis) => space.extents[axis])) ? shares : undefined;
 }
 
 /** The layout of a nest's results: along the reduced axes, one for each block and each of its `shares`. */

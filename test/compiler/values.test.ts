@@ -15,7 +15,7 @@ import {
 } from "../../index.js";
 import { range } from "../../ir/base/shape.js";
 import { expectClose } from "../support/close.js";
-import { seededRandom } from "../support/random-graph.js";
+import { randomGraph, seededRandom } from "../support/random-graph.js";
 import { interpret } from "../support/reference.js";
 import { checkGraph } from "./support.js";
 
@@ -140,5 +140,12 @@ test.each([
       };
     });
     expect(await checkGraph({ graph, inputs }, { tiles: 5 })).toBe(true);
+  },
+);
+
+test.each([5071, 5143])(
+  "a reduction whose workers share its terms comes to an end: seed %i",
+  async (seed) => {
+    expect(await checkGraph(randomGraph(seed, { steps: 12 }), { tiles: 64 })).toBe(true);
   },
 );
