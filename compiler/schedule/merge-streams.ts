@@ -27,10 +27,7 @@ export function withMergedStreams(schedule: Schedule): Schedule {
   };
 
   const partnerOf = (stream: StreamStep, groups: readonly Step[][]): number => {
-    const at = groups.findLastIndex(
-      ([first]) =>
-        first.kind === "stream" && first.group === stream.group && directionOf(first) === directionOf(stream),
-    );
+    const at = groups.findLastIndex(([first]) => sharesSync(stream, first, ports));
     const isSmall = bytesOnFullestTile(variables[stream.variable]) <= MOST_MOVED_BYTES;
     if (at < 0 || !(isSmall || at === groups.length - 1)) return -1;
     const isInTheWay = (step: Step): boolean => {
