@@ -1,4 +1,5 @@
 // Groups elementwise nodes, and a reduction that ends them, into units that each become one vertex.
+import { valuesWhere } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/names.js";
 import { unitReshape } from "../layout/order.js";
@@ -39,15 +40,12 @@ interface Group {
   open: boolean;
 }
 
-/** Values that take no memory: single numbers, indices, and views of them. */
-function takingNoMemory(body: Body): Set<ValueId> {
-  const free = new Set<ValueId>();
-  for (const { op, inputs, outputs } of body.nodes) {
-    const view = (op.kind === "reshape" || op.kind === "broadcast") && free.has(inputs[0]);
-    if (view || op.kind === "iota" || (op.kind === "constant" && op.value.data.length === 1))
-      free.add(outputs[0]);
-  }
-  return free;
+/** Values that a vertex makes itself, and so needs no operand for: single numbers, indices, and views of them. */
+function immediatesIn(body: Body): Set<ValueId> {
+  return valuesWhere(body, ({ op, inputs }, has) => {
+    const isView = (op.kind === "reshape" || op.kind === "broadcast") && has(inputs[0]);
+    return isView || op.kind === "iota" || (op.kind === "constant" && op.value.data.length === 1);
+  });
 }
 
 function consumersIn(body: Body): number[][] {
@@ -71,7 +69,7 @@ function reductionsServed({ nodes }: Body, consumers: readonly number[][]): (num
 
 function groupsIn(body: Body, consumers: readonly number[][]): Group[] {
   const { nodes } = body;
-  const free = takingNoMemory(body);
+  const immediates = immediatesIn(body);
   const served = reductionsServed(body, consumers);
   const groupOf = new Map<ValueId, Group>();
   const groupAt: Group[] = [];
@@ -91,7 +89,7 @@ function groupsIn(body: Body, consumers: readonly number[][]): Group[] {
       (node.op.kind === "map" || (node.op.kind === "reduce" && serves(other)));
     const group: Group = {
       members: [at],
-      operands: new Set(node.inputs.filter((id) => !free.has(id))),
+      operands: new Set(node.inputs.filter((id) => !immediates.has(id))),
       open: node.op.kind === "map",
     };
     for (const other of feeding) {

@@ -2,6 +2,7 @@
 
 import { product, sameShape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
+import { valuesWhere } from "../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, hasEffect, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { interpret, rewriteBody } from "../../ir/graph/rewrite.js";
 import { DEAR_FUNCTIONS } from "../cost/element-cost.js";
@@ -100,15 +101,13 @@ function shortcut(node: Node, inputs: readonly ValueId[], into: BodyBuilder): re
 }
 
 /** Values far larger than what they are made from: indices, broadcasts, and cheap elementwise work on those alone. */
-function expansionsIn({ nodes, types }: Body): Set<ValueId> {
-  const found = new Set<ValueId>();
-  for (const { op, inputs, outputs } of nodes) {
-    const follows =
-      op.kind === "map" && !DEAR_FUNCTIONS.includes(op.fn) && inputs.every((id) => found.has(id));
-    if ((follows || op.kind === "iota" || op.kind === "broadcast") && product(types[outputs[0]].shape) > 1)
-      found.add(outputs[0]);
-  }
-  return found;
+function expansionsIn(body: Body): Set<ValueId> {
+  return valuesWhere(body, ({ op, inputs, outputs }, has) => {
+    const isCheap = op.kind === "map" && !DEAR_FUNCTIONS.includes(op.fn) && inputs.every(has);
+    return (
+      (isCheap || op.kind === "iota" || op.kind === "broadcast") && product(body.types[outputs[0]].shape) > 1
+    );
+  });
 }
 
 export function simplify(body: Body): Body {

@@ -4,7 +4,7 @@ import type { DType } from "../../ir/base/dtype.js";
 import { type Combiner, identityOf } from "../../ir/base/scalar-ops.js";
 import type { Shape, TensorType } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
-import { consumersOf, producersOf } from "../../ir/graph/dataflow.js";
+import { consumersOf, producersOf, valuesWhere } from "../../ir/graph/dataflow.js";
 import type { Body, Node, ValueId } from "../../ir/graph/graph.js";
 import { prune } from "../../ir/graph/rewrite.js";
 import { type SliceAxes, sliceAxesOf } from "./slice-axes.js";
@@ -18,14 +18,12 @@ export interface SlicedChain {
   readonly trips: number;
 }
 
-/** Values that take no memory: indices, broadcasts, and views of them. A loop makes its own slices of these. */
-export function generatedValues({ nodes }: Body): Set<ValueId> {
-  const found = new Set<ValueId>();
-  for (const { op, inputs, outputs } of nodes) {
-    const follows = (op.kind === "reshape" || op.kind === "transpose") && found.has(inputs[0]);
-    if (follows || op.kind === "iota" || op.kind === "broadcast") found.add(outputs[0]);
-  }
-  return found;
+/** Values of which a loop makes its own slices: indices, broadcasts, and views of them. */
+export function generatedValues(body: Body): Set<ValueId> {
+  return valuesWhere(body, ({ op, inputs }, has) => {
+    const isView = (op.kind === "reshape" || op.kind === "transpose") && has(inputs[0]);
+    return isView || op.kind === "iota" || op.kind === "broadcast";
+  });
 }
 
 /** Sums over slices are kept in 32 bits. */

@@ -37,16 +37,27 @@ export function neededBy(
   return kept.reverse();
 }
 
+/**
+ * A forward analysis: the results of the nodes that pass `test`. The test may ask, through `has`, whether an
+ * operand is itself among those results.
+ */
+export function valuesWhere(
+  { nodes }: Pick<Body, "nodes">,
+  test: (node: Node, has: (id: ValueId) => boolean) => boolean,
+): Set<ValueId> {
+  const found = new Set<ValueId>();
+  const has = (id: ValueId): boolean => found.has(id);
+  for (const node of nodes) if (test(node, has)) for (const id of node.outputs) found.add(id);
+  return found;
+}
+
 /** The values that depend only on constants and on state that no run changes. */
-export function loadTimeValues({ nodes }: Body): Set<ValueId> {
-  const assigned = assignedKeys({ nodes });
-  const loadTime = new Set<ValueId>();
-  for (const { op, inputs, outputs } of nodes) {
-    const source = op.kind === "constant" || (op.kind === "state" && !assigned.has(op.key));
-    if (source || (inputs.length > 0 && inputs.every((id) => loadTime.has(id)) && !hasEffect(op)))
-      for (const id of outputs) loadTime.add(id);
-  }
-  return loadTime;
+export function loadTimeValues(body: Body): Set<ValueId> {
+  const assigned = assignedKeys(body);
+  return valuesWhere(body, ({ op, inputs }, has) => {
+    const isSource = op.kind === "constant" || (op.kind === "state" && !assigned.has(op.key));
+    return isSource || (inputs.length > 0 && inputs.every(has) && !hasEffect(op));
+  });
 }
 
 export function assignedKeys({ nodes }: Pick<Body, "nodes">): Set<string> {
