@@ -1,4 +1,5 @@
 // The bytes that a mapped graph will need on the fullest tile of each IPU, but for the gaps between variables.
+import { IntervalSums } from "../../ir/base/interval-sums.js";
 import { range, sum } from "../../ir/base/shape.js";
 import { allSteps, tileLimit } from "../../ir/program/walk.js";
 import type { VertexType } from "../../ir/vertex/ir.js";
@@ -116,16 +117,13 @@ export function memoryOf(graph: MappedGraph): TileNeeds[] {
     let fullest = { bytes: 0, overheadBytes: 0 };
     const peaks = new Map<string, Peak>();
     for (const tile of probes) {
-      const changes = new Float64Array(steps.length + 1);
+      const sums = new IntervalSums(steps.length);
       const bytesOf = (id: number): number => blocksOn(variables[id].tiles)[tile] * blockBytes(variables[id]);
       for (const id of temporaries)
-        for (const { start, end } of intervals[id]) {
-          changes[start] += bytesOf(id);
-          changes[end + 1] -= bytesOf(id);
-        }
-      let live = persistent[tile];
+        for (const { start, end } of intervals[id]) sums.add(start, end, bytesOf(id));
+      const temporaryBytes = sums.totals();
       for (const [at, op] of steps.entries()) {
-        live += changes[at];
+        const live = persistent[tile] + temporaryBytes[at];
         if (live > fullest.bytes) fullest = { bytes: live, overheadBytes: overhead[tile] };
         if (!("group" in op) || groups[op.group].ipu !== ipu || live < NEARLY_FULL * graph.target.tileBytes)
           continue;

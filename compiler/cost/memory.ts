@@ -1,5 +1,7 @@
 // Where a program's bytes are: by category on each tile, and over its steps.
+
 import { bytesOf } from "../../ir/base/dtype.js";
+import { IntervalSums } from "../../ir/base/interval-sums.js";
 import { sum } from "../../ir/base/shape.js";
 import { liveness } from "../../ir/program/liveness.js";
 import type { Program, Schedule, VariableId } from "../../ir/program/program.js";
@@ -54,18 +56,13 @@ export interface LiveBytes {
 export function liveBytes(program: Schedule, place: Place): LiveBytes {
   const { intervals, steps } = liveness(program);
   const sizes = bytesAt(program, place);
-  const bytes = new Float64Array(Math.max(1, steps.length));
+  const sums = new IntervalSums(Math.max(1, steps.length));
   intervals.forEach((life, id) => {
-    for (const { start, end } of life) {
-      bytes[start] += sizes[id];
-      if (end + 1 < bytes.length) bytes[end + 1] -= sizes[id];
-    }
+    for (const { start, end } of life) sums.add(start, end, sizes[id]);
   });
+  const bytes = sums.totals();
   let peak = 0;
-  for (let at = 1; at < bytes.length; at++) {
-    bytes[at] += bytes[at - 1];
-    if (bytes[at] > bytes[peak]) peak = at;
-  }
+  for (let at = 1; at < bytes.length; at++) if (bytes[at] > bytes[peak]) peak = at;
   const atPeak = sizes
     .map((size, variable) => ({ variable, bytes: size }))
     .filter(

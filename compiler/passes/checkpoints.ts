@@ -1,5 +1,6 @@
 // Where to cut a forward pass for recomputation. At the peak, memory holds what crosses each cut,
 // and all that one segment saves for the backward pass.
+import { IntervalSums } from "../../ir/base/interval-sums.js";
 
 /** A value made by step `from` and last read, in the forward pass, by step `to`. */
 export interface Span {
@@ -12,14 +13,6 @@ export interface Span {
 
 /** The ratio between the sizes of segment that are tried. */
 const LADDER = 1.15;
-
-function runningTotals(values: Float64Array): Float64Array {
-  let total = 0;
-  return values.map((value) => {
-    total += value;
-    return total;
-  });
-}
 
 /** The cuts that keep least, with no segment saving more than `most`. Cut c lies before step c. */
 function cheapest(
@@ -51,13 +44,12 @@ function cheapest(
 
 /** The last step of each segment but the last. It is empty when no cut saves memory. */
 export function bestCuts(steps: number, spans: readonly Span[]): number[] {
-  const [changes, savedBy] = [new Float64Array(steps + 1), new Float64Array(steps + 1)];
+  const [live, savedSoFar] = [new IntervalSums(steps + 1), new IntervalSums(steps + 1)];
   for (const { from, to, bytes, saved } of spans) {
-    changes[from + 1] += bytes;
-    changes[to + 1] -= bytes;
-    if (saved) savedBy[from + 1] += bytes;
+    live.add(from + 1, to, bytes);
+    if (saved) savedSoFar.add(from + 1, steps, bytes);
   }
-  const [crossing, saved] = [changes, savedBy].map(runningTotals);
+  const [crossing, saved] = [live.totals(), savedSoFar.totals()];
   const whole = saved[steps];
   let best: [number, number[]] = [whole, []];
   for (let most = whole / LADDER; most > whole / steps; most /= LADDER) {

@@ -1,6 +1,7 @@
 // How many bytes a fused graph keeps live, from its types alone. It takes every tensor to be spread
 // evenly, so it is a lower bound on what the mapped graph will need.
 
+import { IntervalSums } from "../../ir/base/interval-sums.js";
 import { sizeBytes, sum } from "../../ir/base/shape.js";
 import { type Body, bodiesOf, type Graph, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/names.js";
@@ -61,15 +62,14 @@ export function pressureIn(
   }
   for (const life of storageOf(body.results)) life.last = units.length - 1;
 
-  const changes = new Map<number, Float64Array>();
+  const sums = new Map<number, IntervalSums>();
   for (const { ipu, bytes, first, last } of lifetimes) {
-    const own = changes.get(ipu) ?? new Float64Array(units.length + 1);
-    changes.set(ipu, own);
-    own[first] += bytes;
-    own[Math.max(first, last) + 1] -= bytes;
+    const own = sums.get(ipu) ?? new IntervalSums(units.length);
+    sums.set(ipu, own);
+    own.add(first, Math.max(first, last), bytes);
   }
-  for (const own of changes.values()) for (let at = 1; at < units.length; at++) own[at] += own[at - 1];
-  const bytesAt = new Float64Array(units.length).map((_, at) => changes.get(ipuOf(at))?.[at] ?? 0);
+  const live = new Map([...sums].map(([ipu, own]) => [ipu, own.totals()]));
+  const bytesAt = new Float64Array(units.length).map((_, at) => live.get(ipuOf(at))?.[at] ?? 0);
   const bytesAcross = bytesAt.map((bytes, at) => {
     const own = bodiesOf(lasts[at].op).length ? [] : storageOf([...inputs[at], ...units[at].outputs]);
     // A product reads its operands until its last pass.

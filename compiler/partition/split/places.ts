@@ -1,5 +1,6 @@
 // The places at which a graph can be cut. The forward nodes are numbered in order, and every other node has
 // the place of the forward node that it serves. A cut at a place is just before it.
+import { IntervalSums } from "../../../ir/base/interval-sums.js";
 import { range, sizeBytes } from "../../../ir/base/shape.js";
 import { type Body, bodiesOf, isOp, type Node } from "../../../ir/graph/graph.js";
 import { isProduct } from "../../../ir/graph/names.js";
@@ -120,11 +121,13 @@ export class Places {
 
   private findCrossings(): Crossing[] {
     const { body, roles, count } = this;
-    const [bytes, tensors, bans] = range(3).map(() => new Float64Array(count + 1));
-    const add = (changes: Float64Array, places: readonly number[], amount: number): void => {
-      changes[places.reduce((a, b) => Math.min(a, b)) + 1] += amount;
-      changes[places.reduce((a, b) => Math.max(a, b)) + 1] -= amount;
-    };
+    const [bytes, tensors, bans] = range(3).map(() => new IntervalSums(count));
+    const add = (sums: IntervalSums, places: readonly number[], amount: number): void =>
+      sums.add(
+        places.reduce((a, b) => Math.min(a, b)) + 1,
+        places.reduce((a, b) => Math.max(a, b)),
+        amount,
+      );
     const isForward = (node: Node): boolean =>
       !node.origin.pass && !roles.free.has(node) && !roles.late.has(node);
     for (const node of body.nodes.filter(isForward))
@@ -142,13 +145,12 @@ export class Places {
       const places = nodes.filter((node) => forward.has(node)).map((node) => this.of(node));
       if (places.length) add(bans, places, 1);
     }
-    for (const changes of [bytes, tensors, bans])
-      for (let place = 1; place < count; place++) changes[place] += changes[place - 1];
+    const [bytesAt, tensorsAt, bansAt] = [bytes, tensors, bans].map((sums) => sums.totals());
     return range(count).map((place) => ({
-      bytes: bytes[place],
-      tensors: tensors[place],
-      trips: bans[place] ? this.tripsOf(this.forward[place]) : 1,
-      suitsPipeline: bans[place] === 0,
+      bytes: bytesAt[place],
+      tensors: tensorsAt[place],
+      trips: bansAt[place] ? this.tripsOf(this.forward[place]) : 1,
+      suitsPipeline: bansAt[place] === 0,
     }));
   }
 }
