@@ -1,6 +1,8 @@
 // NumPy's .npy format, versions 1 to 3: https://numpy.org/doc/stable/reference/generated/numpy.lib.format.html
-import { type HostArray, zerosOf } from "../ir/base/array.js";
-import { roundUp, showShape, stridesOf } from "../ir/base/shape.js";
+
+import { HostArray } from "../ir/base/array.js";
+import { range, roundUp, showShape } from "../ir/base/shape.js";
+import { transposed } from "../ir/graph/evaluate.js";
 import { decodeElements, encodeElements, type StoredType, storedBytes } from "./elements.js";
 import { openFile, type Path, writeFileAtomically } from "./files.js";
 import { wrongFormat } from "./recognise.js";
@@ -24,21 +26,9 @@ const CODES: Readonly<Record<Exclude<StoredType, "bf16">, string>> = {
   bool: "b1",
 };
 
-function fromFortranOrder(stored: HostArray): HostArray {
-  const { shape } = stored;
-  const result = zerosOf(stored);
-  const strides = stridesOf(shape);
-  const index = shape.map(() => 0);
-  for (let from = 0, to = 0; from < stored.data.length; from++) {
-    result.data[to] = stored.data[from];
-    for (let axis = 0; axis < shape.length; axis++) {
-      to += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      to -= strides[axis] * shape[axis];
-      index[axis] = 0;
-    }
-  }
-  return result;
+/** In Fortran order, the elements are those of the array with its axes reversed. */
+function fromFortranOrder({ dtype, shape, data }: HostArray): HostArray {
+  return transposed(new HostArray(dtype, shape.toReversed(), data), range(shape.length).reverse());
 }
 
 export async function parseNpy(source: ByteSource): Promise<HostArray> {

@@ -1,4 +1,5 @@
 // A vertex's vector IR as a MultiVertex class: one line for each instruction, over poplar-project/codelet-*.hpp.
+import { indented } from "../ir/base/table.js";
 import type { Edge, LoopVertex } from "../ir/vertex/ir.js";
 import type { VectorUnit } from "../ir/vertex/vector/instructions.js";
 import { isStore, type Loop, type Operand, type Step, type VectorCode } from "../ir/vertex/vector/ir.js";
@@ -9,10 +10,6 @@ import { type MemberNames, memberNames } from "./identifiers.js";
 type Lines = string[];
 
 const ACCESS: Readonly<Record<Edge["access"], string>> = { in: "Input", out: "Output", inout: "InOut" };
-
-function indented(lines: Lines): Lines {
-  return lines.map((line) => (line === "" ? line : `  ${line}`));
-}
 
 function block(head: string, body: Lines): Lines {
   return [`${head} {`, ...indented(body), "}"];

@@ -6,7 +6,7 @@ import { pick } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
 import { showValue } from "../ir/base/messages.js";
 import { inPhases } from "../ir/base/phases.js";
-import { type TaskOptions, throwIfCancelled } from "../ir/base/progress.js";
+import { TASK_FIELDS, type TaskOptions, throwIfCancelled } from "../ir/base/progress.js";
 import type { Graph, Signature } from "../ir/graph/graph.js";
 import { isGraph } from "../ir/graph/graph.js";
 import { type CompileOptions, withRandomState } from "../ir/program/options.js";
@@ -18,7 +18,6 @@ import {
   checkCombination,
   checkOptions,
   type Given,
-  TASK_FIELDS,
 } from "./options.js";
 import { type Program, wrapProgram } from "./program.js";
 import { withOwnRandomState } from "./random-state.js";

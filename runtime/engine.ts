@@ -2,10 +2,10 @@ import type { Optimizer } from "../dsl/optim/optimizer.js";
 import { optimizerSettings } from "../dsl/optim/settings.js";
 import type { Noting } from "../dsl/types/sizes.js";
 import { HostArray, zerosOf } from "../ir/base/array.js";
-import { type Fields, satisfying } from "../ir/base/checks.js";
+import { aString, type Fields, satisfying } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
 import type { HostPhase } from "../ir/base/phases.js";
-import { type TaskOptions, throwIfCancelled, untilDoneOrAborted } from "../ir/base/progress.js";
+import { TASK_FIELDS, type TaskOptions, throwIfCancelled, untilDoneOrAborted } from "../ir/base/progress.js";
 import type { Tag, tag } from "../ir/base/tag.js";
 import { portName } from "../ir/graph/entry-points.js";
 import type { Signature } from "../ir/graph/graph.js";
@@ -17,8 +17,8 @@ import { DataLoader } from "./data/loader.js";
 import { type EntryOptions, inputsForEntry, portsOf } from "./entry-points.js";
 import { checkInputs } from "./inputs.js";
 import { readOptimizerState, writeOptimizerState } from "./optimizer-state.js";
-import { checkOptions, TASK_FIELDS } from "./options.js";
-import { compileMsOf, compilePhasesOf, type Program, tiledOf } from "./program.js";
+import { checkOptions } from "./options.js";
+import { checkTrains, compileMsOf, compilePhasesOf, type Program, tiledOf } from "./program.js";
 import { replanner } from "./replan.js";
 import type { Session, TimedExecution } from "./session.js";
 import { readCheckpoint, writeCheckpoint } from "./stored/checkpoint.js";
@@ -105,7 +105,7 @@ export class DeviceEngine<Input extends string, Output extends string> implement
   async run(inputs: Readonly<Arrays>, options: RunOptions = {}): Promise<Arrays<Output>> {
     checkOptions(options, {
       signal: TASK_FIELDS.signal,
-      entry: satisfying("a name", (value) => typeof value === "string"),
+      entry: aString("a name"),
     });
     if (this.#closed) throw badInput("run: the engine is closed; open another to run the program again");
     const [tiled, { entry }] = [tiledOf(this.program), options];
@@ -146,8 +146,8 @@ export class DeviceEngine<Input extends string, Output extends string> implement
   }
 
   setOptimizer(optimizer: Optimizer): void {
-    const { training, states } = tiledOf(this.program).graph;
-    if (!training) throw badInput("setOptimizer: this engine does not train; use trainingModel");
+    checkTrains("setOptimizer", tiledOf(this.program));
+    const { states } = tiledOf(this.program).graph;
     const values = optimizerSettings(states, optimizer);
     this.#inTurn(async () => {
       for (const { key, cell } of states) {

@@ -1,20 +1,21 @@
 import { assertFits } from "../compiler/cost/misfit.js";
 import type { Recording } from "../hw-backend/project.js";
 import { array, type HostArray } from "../ir/base/array.js";
-import { aBoolean, type Fields, isRecord, pick, satisfying } from "../ir/base/checks.js";
+import { aBoolean, arraysByInput, type Fields, pick } from "../ir/base/checks.js";
 import { isFloat } from "../ir/base/dtype.js";
 import { TilewrightError } from "../ir/base/errors.js";
 import type { TaskOptions } from "../ir/base/progress.js";
+import { TASK_FIELDS } from "../ir/base/progress.js";
 import { product, type TensorType } from "../ir/base/shape.js";
 import { StateCell } from "../ir/graph/state.js";
 import type { Program as TiledProgram } from "../ir/program/program.js";
 import type { Arrays } from "./engine.js";
 import { inputsForEntry, portsOf } from "./entry-points.js";
 import { checkInputs } from "./inputs.js";
-import { checkOptions, TASK_FIELDS } from "./options.js";
+import { checkOptions } from "./options.js";
 import { type Program, tiledOf, wrapProgram } from "./program.js";
-import { currentState } from "./session.js";
 import { simulate } from "./simulate.js";
+import { currentState } from "./state.js";
 
 export interface ExportOptions<Input extends string = string> {
   /** Whether to simulate the program and keep its outputs, for `make check`. True by default. */
@@ -25,7 +26,7 @@ export interface ExportOptions<Input extends string = string> {
 
 const EXPORT_FIELDS: Fields<ExportOptions> = {
   record: aBoolean,
-  sample: satisfying("arrays by input name", isRecord),
+  sample: arraysByInput,
 };
 
 /** Values that suit most inputs: positive for a logarithm, and in range for an index or a mask. */

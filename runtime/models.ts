@@ -8,6 +8,7 @@ import type { Value } from "../dsl/value.js";
 import { type Fields, pick } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
 import type { Progress, TaskOptions } from "../ir/base/progress.js";
+import { TASK_FIELDS } from "../ir/base/progress.js";
 import type { Graph } from "../ir/graph/graph.js";
 import type { CompileOptions } from "../ir/program/options.js";
 import { compile } from "./compile.js";
@@ -20,7 +21,6 @@ import {
   ENGINE_FIELDS,
   type EngineOptions,
   type Given,
-  TASK_FIELDS,
 } from "./options.js";
 import { ProgressBar } from "./progress-bar.js";
 import { simulate } from "./simulate.js";

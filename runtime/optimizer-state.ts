@@ -10,13 +10,13 @@ import type { State } from "../ir/graph/graph.js";
 import type { Program } from "../ir/program/program.js";
 import type { Arrays } from "./engine.js";
 import { asHostArray } from "./inputs.js";
-import { readStates } from "./session.js";
-import { assignState } from "./stored/checkpoint.js";
+import { checkTrains } from "./program.js";
+import { assignState, readStates } from "./state.js";
 
 const PREFIX = "optimizer.";
 
 function statesByName(caller: string, { graph }: Program): Map<string, State> {
-  if (!graph.training) throw badInput(`${caller}: this engine does not train; use trainingModel`);
+  checkTrains(caller, { graph });
   const own = graph.states.filter(({ role }) => role === "optimizer");
   return new Map(own.map((state) => [storedMoment(state.key).key.slice(PREFIX.length), state]));
 }

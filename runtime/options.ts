@@ -1,12 +1,13 @@
 // The one checker of options, whether they come from code, a file or the command line.
 import {
   aBoolean,
-  aFunction,
   aListOf,
   aMapOf,
   aNumber,
   anObject,
   aPath,
+  aSeed,
+  aString,
   aWholeNumber,
   type Fields,
   isRecord,
@@ -15,7 +16,6 @@ import {
 } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
 import { suggest } from "../ir/base/messages.js";
-import type { TaskOptions } from "../ir/base/progress.js";
 import type { Graph, ReplicaGroups, Split } from "../ir/graph/graph.js";
 import {
   type CompileOptions,
@@ -65,7 +65,7 @@ export interface CacheOptions {
   readonly cacheDir?: string;
 }
 
-const MOST_IPUS = 65_536;
+export const MOST_IPUS = 65_536;
 const MOST_THREADS = 256;
 const MOST_REPEATS = 2 ** 31 - 1;
 
@@ -106,10 +106,10 @@ export const COMPILE_FIELDS: Fields<CompileOptions> = {
     form: "{ every: n }",
     check: anObject({ every: count }, ["every"]),
   }),
-  seed: aWholeNumber(0, 2 ** 32 - 1),
+  seed: aSeed,
   ops: aMapOf(anObject(OP_FIELDS)),
   stages: aMapOf((value, path) => (isRecord(value) ? aStagePlace : anIndex)(value, path)),
-  sharedInputs: aListOf(satisfying("the name of an input", (value) => typeof value === "string")),
+  sharedInputs: aListOf(aString("the name of an input")),
   samplesPerBatch: aNumber(0, MOST_REPEATS),
   syntheticData: aBoolean,
   stochasticRounding: aBoolean,
@@ -126,7 +126,7 @@ export const COMPILE_FIELDS: Fields<CompileOptions> = {
   ioTiles: aWholeNumber(0),
   overlap: (value, path) =>
     (Array.isArray(value)
-      ? aListOf(satisfying("the name of an input or output", (name) => typeof name === "string"))
+      ? aListOf(aString("the name of an input or output"))
       : satisfying('"all", or a list of names of inputs and outputs', (all) => all === "all"))(value, path),
 };
 
@@ -143,11 +143,6 @@ export const CACHE_FIELDS: Fields<CacheOptions> = {
   dump: aPath,
   verbose: aBoolean,
   cacheDir: aPath,
-};
-
-export const TASK_FIELDS: Fields<TaskOptions> = {
-  signal: satisfying("an AbortSignal", (value) => value instanceof AbortSignal),
-  onProgress: aFunction,
 };
 
 /** Checks each option on its own, against the fields of all the tables. */

@@ -20,12 +20,13 @@ import {
 import { badInput, TilewrightError } from "../ir/base/errors.js";
 import { showValue } from "../ir/base/messages.js";
 import type { TaskOptions } from "../ir/base/progress.js";
+import { TASK_FIELDS } from "../ir/base/progress.js";
 import type { Graph } from "../ir/graph/graph.js";
 import { isGraph } from "../ir/graph/graph.js";
 import { type CompileOptions, resolveOptions } from "../ir/program/options.js";
 import { targetNamed } from "../ir/program/target.js";
 import { compile } from "./compile.js";
-import { COMPILE_FIELDS, checkCombination, checkOptions, type Given, TASK_FIELDS } from "./options.js";
+import { COMPILE_FIELDS, checkCombination, checkOptions, type Given } from "./options.js";
 import { estimate } from "./report.js";
 
 /** A graph, or a function that makes one for some sizes. `options` are those given, with the types being tried. */

@@ -58,3 +58,7 @@ export function compileMsOf(program: Program): number {
   const [whole] = compilePhasesOf(program);
   return whole ? whole.endMs - whole.startMs : 0;
 }
+
+export function checkTrains(caller: string, { graph }: Pick<TiledProgram, "graph">): void {
+  if (!graph.training) throw badInput(`${caller}: this engine does not train; use trainingModel`);
+}

@@ -6,41 +6,20 @@
 
 import { storedType } from "../dsl/variable.js";
 import { HostArray } from "../ir/base/array.js";
-import { badInput, invariant, TilewrightError } from "../ir/base/errors.js";
+import { invariant, TilewrightError } from "../ir/base/errors.js";
 import type { HostPhase } from "../ir/base/phases.js";
 import { type TaskOptions, throwIfCancelled } from "../ir/base/progress.js";
-import { sameType, showType } from "../ir/base/shape.js";
 import type { State } from "../ir/graph/graph.js";
-import { cellsOf, inTurn } from "../ir/graph/turns.js";
 import type { Device, Execution, Supply } from "../ir/program/device.js";
 import type { Port, Program } from "../ir/program/program.js";
 import { allSteps } from "../ir/program/walk.js";
+import { readStates } from "./state.js";
 
 export type OpenDevice = (task: TaskOptions) => Promise<Device>;
 
 export interface TimedExecution extends Execution {
   /** The loading of state, if any was stale, and then "run": data in to data out. */
   readonly phases: readonly HostPhase[];
-}
-
-/** The values of some of a program's states, by key. */
-export async function readStates(
-  { graph, options }: Program,
-  states: readonly State[] = graph.states,
-): Promise<Map<string, HostArray>> {
-  const values = new Map<string, HostArray>();
-  for (const { key, cell, type, groups } of states) {
-    const [value, wanted] = [await cell.read({ seed: options.seed, key }), storedType(type, groups)];
-    if (!sameType(value, wanted))
-      throw badInput(`"${key}" is ${showType(value)}, but the program was compiled for ${showType(wanted)}`);
-    values.set(key, value);
-  }
-  return values;
-}
-
-/** All of a program's state, once the runs that were asked for before have ended. */
-export function currentState(program: Program): Promise<Map<string, HostArray>> {
-  return inTurn(cellsOf(program.graph.states), () => readStates(program));
 }
 
 function checkTraps({ traps }: Program, { arrays }: Execution): void {
@@ -94,7 +73,7 @@ export class Session {
     const stale = await this.readStale();
     const done = await this.exclusively(async () => {
       if (!this.loaded && !stale?.all) return undefined;
-      // Where a stop is to be expected, it costs a copy of the state and loses no earlier run.
+      // If this run may be stopped, the state is copied to the host first, so that no earlier run is lost.
       if (this.mayStop || signal) await this.fetch();
       throwIfCancelled(signal);
       const execution = await this.guarded(async () => {

@@ -3,11 +3,12 @@ import { aWholeNumber, pick } from "../ir/base/checks.js";
 import { badInput } from "../ir/base/errors.js";
 import { inPhases } from "../ir/base/phases.js";
 import type { TaskOptions } from "../ir/base/progress.js";
+import { TASK_FIELDS } from "../ir/base/progress.js";
 import type { Signature } from "../ir/graph/graph.js";
 import type { Device } from "../ir/program/device.js";
 import type { Program as TiledProgram } from "../ir/program/program.js";
 import { DeviceEngine, type Engine } from "./engine.js";
-import { checkOptions, ENGINE_FIELDS, type EngineOptions, type Given, TASK_FIELDS } from "./options.js";
+import { checkOptions, ENGINE_FIELDS, type EngineOptions, type Given, MOST_IPUS } from "./options.js";
 import { compilePhasesOf, type Program, tiledOf, wrapProgram } from "./program.js";
 import { withOwnRandomState } from "./random-state.js";
 import { type OpenDevice, Session } from "./session.js";
@@ -31,7 +32,7 @@ async function openDevice(program: TiledProgram, options: EngineOptions, task: T
  * the runner, which is then cached.
  */
 export async function ipuHardwareIsAvailable(ipus = 1): Promise<boolean> {
-  aWholeNumber(1, 65_536)(ipus, "ipus");
+  aWholeNumber(1, MOST_IPUS)(ipus, "ipus");
   if (!globalThis.process?.versions?.node) return false;
   const { hasDevice } = await import("../hw-backend/device.js");
   // Devices come in powers of two.

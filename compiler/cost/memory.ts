@@ -5,6 +5,7 @@ import { IntervalSums } from "../../ir/base/interval-sums.js";
 import { sum } from "../../ir/base/shape.js";
 import { liveness } from "../../ir/program/liveness.js";
 import type { Program, Schedule, VariableId } from "../../ir/program/program.js";
+import { firstPeak } from "./peak.js";
 import { blockBytes, residentBytes, STACK_BYTES } from "./resident.js";
 
 /** One tile, or without `tile` all the tiles of an IPU. */
@@ -61,8 +62,7 @@ export function liveBytes(program: Schedule, place: Place): LiveBytes {
     for (const { start, end } of life) sums.add(start, end, sizes[id]);
   });
   const bytes = sums.totals();
-  let peak = 0;
-  for (let at = 1; at < bytes.length; at++) if (bytes[at] > bytes[peak]) peak = at;
+  const peak = firstPeak(bytes);
   const atPeak = sizes
     .map((size, variable) => ({ variable, bytes: size }))
     .filter(

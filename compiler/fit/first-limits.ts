@@ -1,6 +1,6 @@
 // The limits that the search starts from. Most graphs get loose ones. A graph that will plainly be short
 // of memory starts where the search would have led it, which saves mapping it once or twice.
-import { isProduct } from "../../ir/graph/names.js";
+import { isProduct } from "../../ir/graph/products.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { targetNamed } from "../../ir/program/target.js";
 import type { Limits } from "../mapped/limits.js";

@@ -3,7 +3,7 @@ import { bytesOf } from "../../ir/base/dtype.js";
 import type { Progress } from "../../ir/base/progress.js";
 import { sum } from "../../ir/base/shape.js";
 import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
-import { isProduct, macsOf } from "../../ir/graph/names.js";
+import { isProduct, macsOf } from "../../ir/graph/products.js";
 import type { OpId } from "../../ir/program/program.js";
 import { sequencePrice } from "../cost/mapped-cost.js";
 import type { Site } from "../mapped/builder.js";

@@ -4,7 +4,7 @@ import { badInput } from "../../ir/base/errors.js";
 import { grouped } from "../../ir/base/grouped.js";
 import { sum } from "../../ir/base/shape.js";
 import type { Body, Node } from "../../ir/graph/graph.js";
-import { isProduct, macsOf } from "../../ir/graph/names.js";
+import { isProduct, macsOf } from "../../ir/graph/products.js";
 
 export interface TileShare {
   readonly first: number;

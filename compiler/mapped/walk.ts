@@ -1,15 +1,16 @@
 // Ways to go over the ops of a mapped graph.
 
 import { sum } from "../../ir/base/shape.js";
-import {
-  analyseLiveness,
-  elementsCopied,
-  type Liveness,
-  type Touches,
-  touchesFrom,
-} from "../../ir/program/liveness.js";
+import { analyseLiveness, type Liveness, type Touches, touchesFrom } from "../../ir/program/liveness.js";
 import type { Port, Step, Stream, VariableId } from "../../ir/program/program.js";
-import { type Accesses, accessesOf, deepAccessesOf, mapChildren, mapEntries } from "../../ir/program/walk.js";
+import {
+  type Accesses,
+  accessesOf,
+  deepAccessesOf,
+  elementsCopied,
+  mapChildren,
+  mapEntries,
+} from "../../ir/program/walk.js";
 import type { MappedGraph, MappedOp } from "./graph.js";
 
 /** The variables that an op itself touches, leaving out the ops inside it. */

@@ -1,7 +1,8 @@
 // All that the mapper needs to know of a graph: its fused units, the bytes that they keep live, and which of them repeat.
 import { showBytes } from "../../ir/base/table.js";
 import { type Body, bodiesOf, type Graph, type Node } from "../../ir/graph/graph.js";
-import { isProduct, nameOf } from "../../ir/graph/names.js";
+import { nameOf } from "../../ir/graph/names.js";
+import { isProduct } from "../../ir/graph/products.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { type Chain, chainsIn } from "./chains.js";
 import { type Fusion, fuse } from "./fuse.js";

@@ -5,7 +5,7 @@
 
 import { inverse, product, range } from "../../ir/base/shape.js";
 import { type Body, isOp, type Node, type OpKind, type ValueId } from "../../ir/graph/graph.js";
-import { isProduct } from "../../ir/graph/names.js";
+import { isProduct } from "../../ir/graph/products.js";
 import { isView, VIEWS } from "../../ir/graph/rewrite.js";
 import { hashOf } from "../mapped/memo.js";
 import type { Fusion } from "./fuse.js";

@@ -5,7 +5,7 @@ import type { FloatType } from "../../ir/base/dtype.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { loadTimeValues } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type ValueId } from "../../ir/graph/graph.js";
-import { isProduct } from "../../ir/graph/names.js";
+import { isProduct } from "../../ir/graph/products.js";
 import { RandomBits } from "../../ir/graph/random.js";
 import { interpret, mapBodies } from "../../ir/graph/rewrite.js";
 import { ROUNDING_STREAM, roundingNodes } from "./stochastic.js";

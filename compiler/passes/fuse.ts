@@ -1,7 +1,7 @@
 // Groups elementwise nodes, and a reduction that ends them, into units that each become one vertex.
 import { valuesWhere } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
-import { isProduct } from "../../ir/graph/names.js";
+import { isProduct } from "../../ir/graph/products.js";
 import { unitReshape } from "../layout/order.js";
 
 /** One node, or maps that may end in a reduction. */

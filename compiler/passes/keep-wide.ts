@@ -3,7 +3,7 @@ import { HALF_MAX, isInt } from "../../ir/base/dtype.js";
 import type { ScalarOp } from "../../ir/base/scalar-ops.js";
 import { product } from "../../ir/base/shape.js";
 import { type Body, bodiesOf, type Node, type Op, type OpKind, type ValueId } from "../../ir/graph/graph.js";
-import { macsOf } from "../../ir/graph/names.js";
+import { macsOf } from "../../ir/graph/products.js";
 import { isView, ownOperands } from "../../ir/graph/rewrite.js";
 import { Ranges } from "./ranges.js";
 

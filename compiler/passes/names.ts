@@ -3,7 +3,8 @@
 import { badInput } from "../../ir/base/errors.js";
 import { suggest } from "../../ir/base/messages.js";
 import type { Body } from "../../ir/graph/graph.js";
-import { isProduct, nameOf, UniqueNames } from "../../ir/graph/names.js";
+import { nameOf, UniqueNames } from "../../ir/graph/names.js";
+import { isProduct } from "../../ir/graph/products.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";
 import type { OpOptions } from "../../ir/program/options.js";
 

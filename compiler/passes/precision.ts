@@ -4,7 +4,7 @@
 import { product, range } from "../../ir/base/shape.js";
 import { assignedKeys } from "../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, type Node, type Op, type ValueId } from "../../ir/graph/graph.js";
-import { macsOf } from "../../ir/graph/names.js";
+import { macsOf } from "../../ir/graph/products.js";
 import { ownOperands } from "../../ir/graph/rewrite.js";
 import { exactIn, exactParams, outOfRangeIn } from "./keep-wide.js";
 

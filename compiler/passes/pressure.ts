@@ -4,7 +4,7 @@
 import { IntervalSums } from "../../ir/base/interval-sums.js";
 import { sizeBytes, sum } from "../../ir/base/shape.js";
 import { type Body, bodiesOf, type Graph, type ValueId } from "../../ir/graph/graph.js";
-import { isProduct } from "../../ir/graph/names.js";
+import { isProduct } from "../../ir/graph/products.js";
 import { isView } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import type { Fusion } from "./fuse.js";

@@ -12,7 +12,7 @@ import type { ScalarOp } from "../../ir/base/scalar-ops.js";
 import { product, sameShape } from "../../ir/base/shape.js";
 import { producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type OpOf, type ValueId } from "../../ir/graph/graph.js";
-import { macsOf } from "../../ir/graph/names.js";
+import { macsOf } from "../../ir/graph/products.js";
 import { isView } from "../../ir/graph/rewrite.js";
 
 export interface Range {

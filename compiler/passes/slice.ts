@@ -8,7 +8,7 @@
 import { product, range, sizeBytes, sum } from "../../ir/base/shape.js";
 import { consumersOf, producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, hasEffect, type Node, type ValueId } from "../../ir/graph/graph.js";
-import { isProduct } from "../../ir/graph/names.js";
+import { isProduct } from "../../ir/graph/products.js";
 import { isView, mapBodies } from "../../ir/graph/rewrite.js";
 import type { FusedBody, FusedGraph } from "./analyse.js";
 import { lastNodeOf } from "./fuse.js";

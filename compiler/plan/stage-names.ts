@@ -1,7 +1,7 @@
 // Writes stages as the option `stages` takes them. Every layer is named, which keeps its gradients with it. Where
 // that would take a long list, only the ops are named that would not follow their operands into their stage.
 import type { Node } from "../../ir/graph/graph.js";
-import { isProduct } from "../../ir/graph/names.js";
+import { isProduct } from "../../ir/graph/products.js";
 import type { StagePlace } from "../../ir/program/options.js";
 import type { Stage } from "../partition/split/forecast.js";
 import type { Workload } from "../partition/split/workload.js";

@@ -62,7 +62,7 @@ export class Vertex<I extends DTypes = DTypes, O extends DTypes = DTypes, F exte
 
 const definitions = new WeakMap<Vertex, Definition>();
 
-function mapValues<T, R>(
+function mapRecord<T, R>(
   record: Readonly<Record<string, T>>,
   change: (value: T, name: string) => R,
 ): Record<string, R> {
@@ -126,13 +126,13 @@ function loopsOf(
   const { outputs, fields = {}, body } = definition;
   const writer = new BodyWriter();
   const operands = {
-    ...mapValues(shards, (type, edge) =>
+    ...mapRecord(shards, (type, edge) =>
       writer.shard(edge, type, Object.hasOwn(outputs, edge) ? "out" : "in"),
     ),
-    ...mapValues(fields, (type, field) => writer.field(field, type)),
+    ...mapRecord(fields, (type, field) => writer.field(field, type)),
   };
   const loops = writer.finish(name, (v) => body(operands as never, v));
-  const shapes = mapValues(shards, ({ shape }) => shape);
+  const shapes = mapRecord(shards, ({ shape }) => shape);
   const [cycles, cpp] = [definition.cycles, definition.cpp].map((each) =>
     typeof each === "function" ? each(shapes) : each,
   );
@@ -159,7 +159,7 @@ function fieldValue(name: string, type: Field["type"], given: unknown, tiles: nu
 function inputsOf(used: Vertex, operands: object): Record<string, Value> {
   const { inputs, fields = {} } = definitions.get(used) as Definition;
   checkNames("the operands", operands, [...Object.keys(inputs), ...Object.keys(fields)]);
-  return mapValues(inputs, (dtype, name) => {
+  return mapRecord(inputs, (dtype, name) => {
     const given = Reflect.get(operands, name);
     if (given === undefined) throw refuse(`the input ${name} is missing`);
     const x = checkValue(given);
@@ -176,19 +176,19 @@ export function applyVertex(
   const definition = definitions.get(used) as Definition;
   const inputs = inputsOf(used, operands);
   const tiles = commonTiles(inputs, wanted);
-  const given = mapValues(inputs, ({ dtype, shape }) => ({ dtype, shape: shape.slice(1) }));
+  const given = mapRecord(inputs, ({ dtype, shape }) => ({ dtype, shape: shape.slice(1) }));
   const [first] = Object.values(given);
   const shapes = definition.shapes
-    ? definition.shapes(mapValues(given, ({ shape }) => shape))
-    : mapValues(definition.outputs, () => first?.shape ?? []);
+    ? definition.shapes(mapRecord(given, ({ shape }) => shape))
+    : mapRecord(definition.outputs, () => first?.shape ?? []);
   checkNames("the result of shapes", shapes, Object.keys(definition.outputs));
-  const made = mapValues(definition.outputs, (dtype, name) => ({
+  const made = mapRecord(definition.outputs, (dtype, name) => ({
     dtype,
     shape: [...checkShape(shapes[name])],
   }));
   const empty = Object.entries({ ...given, ...made }).find(([, { shape }]) => product(shape) === 0);
   if (empty) throw refuse(`${empty[0]} has no elements; a vertex needs at least one in each operand`);
-  const fields = mapValues(definition.fields ?? {}, (type, name) =>
+  const fields = mapRecord(definition.fields ?? {}, (type, name) =>
     fieldValue(name, type, operands[name], tiles.length),
   );
   const primitive: OpOf<"vertex"> = {

@@ -1,18 +1,12 @@
 // From a Hugging Face folder, or a name on the hub, to a decoder and its graph.
+
 import { type Decoder, type DecoderSizes, generationGraph } from "../../dsl/language/decoder.js";
 import { transformerDecoder } from "../../dsl/language/transformer.js";
-import {
-  aFunction,
-  anObject,
-  aPath,
-  aWholeNumber,
-  type Fields,
-  oneOf,
-  satisfying,
-} from "../../ir/base/checks.js";
+import { anObject, aPath, aWholeNumber, type Fields, oneOf } from "../../ir/base/checks.js";
 import type { FloatType } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
 import type { TaskOptions } from "../../ir/base/progress.js";
+import { TASK_FIELDS } from "../../ir/base/progress.js";
 import type { Graph } from "../../ir/graph/graph.js";
 import { kindOfPath, type Path, pathText } from "../files.js";
 import { openSafetensors } from "../safetensors.js";
@@ -118,8 +112,7 @@ export async function importHuggingFace(
   model: Path,
   options: HuggingFaceOptions & TaskOptions = {},
 ): Promise<Graph> {
-  const signal = satisfying("an AbortSignal", (value) => value instanceof AbortSignal);
-  anObject({ ...HUGGING_FACE_FIELDS, signal, onProgress: aFunction })(options, "");
+  anObject({ ...HUGGING_FACE_FIELDS, ...TASK_FIELDS })(options, "");
   const source = await openDecoder(await openFolder(pathText(model), options), options.weights);
   return generationGraph(await source.decoder(sizesOf(source, options.dims), options.cacheType ?? "f32"));
 }

@@ -28,6 +28,14 @@ export const aBoolean = satisfying("true or false", (value) => typeof value === 
 export const aFunction = satisfying("a function", (value) => typeof value === "function");
 export const aPath = satisfying("a path", (value) => typeof value === "string" && value !== "");
 
+export const aSeed = aWholeNumber(0, 2 ** 32 - 1);
+export const arraysByInput = satisfying("arrays by input name", isRecord);
+
+/** Any string. `wanted` says in the message what it stands for. */
+export function aString(wanted: string): Check {
+  return satisfying(wanted, (value) => typeof value === "string");
+}
+
 export function aWholeNumber(least: number, most = Infinity): Check {
   return satisfying(
     most === Infinity ? `a whole number of at least ${least}` : `a whole number from ${least} to ${most}`,

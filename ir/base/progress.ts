@@ -1,3 +1,4 @@
+import { aFunction, type Fields, satisfying } from "./checks.js";
 import { TilewrightError } from "./errors.js";
 
 export interface Progress {
@@ -52,3 +53,8 @@ export function untilDoneOrAborted(
     promise.then(end);
   });
 }
+
+export const TASK_FIELDS: Fields<TaskOptions> = {
+  signal: satisfying("an AbortSignal", (value) => value instanceof AbortSignal),
+  onProgress: aFunction,
+};

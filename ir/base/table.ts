@@ -1,4 +1,4 @@
-// Formats counts, bytes, times and tables for people to read.
+// Formats counts, bytes, times, tables and lines for people to read.
 
 /** A user's text on one line, with nothing in it that a terminal would obey. */
 export function printable(text: string): string {
@@ -38,4 +38,8 @@ export function showTable(align: string, rows: readonly (readonly string[])[]): 
   const pad = (cell: string, column: number): string =>
     align[column] === "r" ? cell.padStart(widths[column]) : cell.padEnd(widths[column]);
   return cells.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
+}
+
+export function indented(lines: readonly string[]): string[] {
+  return lines.map((line) => line && `  ${line}`);
 }

@@ -1,20 +1,20 @@
 import { type Body, hasEffect, type Node, type ValueId } from "./graph.js";
 
-/** By value, the node that defines it. A parameter has none. */
+/** For each value, the node that defines it. A parameter has none. */
 export function producersOf({ nodes }: Pick<Body, "nodes">): Node[] {
   const producers: Node[] = [];
   for (const node of nodes) for (const id of node.outputs) producers[id] = node;
   return producers;
 }
 
-/** By value, the nodes that read it, once for each operand that it is. */
+/** For each value, the nodes that read it, once for each operand that it is. */
 export function consumersOf({ nodes, types }: Body): Node[][] {
   const consumers = types.map((): Node[] => []);
   for (const node of nodes) for (const id of node.inputs) consumers[id].push(node);
   return consumers;
 }
 
-/** By value, how often it is an operand or a result of the body. */
+/** For each value, how often it is an operand or a result of the body. */
 export function useCounts(body: Body): number[] {
   const uses = consumersOf(body).map(({ length }) => length);
   for (const id of body.results) uses[id]++;

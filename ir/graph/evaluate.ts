@@ -89,6 +89,22 @@ function write(out: HostArray, x: HostArray, strides: readonly number[], start: 
   });
 }
 
+/** Axis i of the result is axis `order[i]` of `x`. Every bit is kept. */
+export function transposed(x: HostArray, order: readonly number[]): HostArray {
+  const out = zerosOf({ dtype: x.dtype, shape: order.map((axis) => x.shape[axis]) });
+  transposeInto(out, x, order);
+  return out;
+}
+
+function transposeInto(out: HostArray, x: HostArray, order: readonly number[]): void {
+  const strides = stridesOf(x.shape);
+  read(
+    out,
+    x,
+    order.map((axis) => strides[axis]),
+  );
+}
+
 const offsetOf = (index: readonly number[], strides: readonly number[]): number =>
   index.reduce((total, i, axis) => total + i * strides[axis], 0);
 
@@ -155,12 +171,7 @@ const RULES: { [K in OpKind]?: Rule<K> } = {
     });
   },
   reshape: (_, [x], out) => out.data.set(x.data),
-  transpose: ({ order }, [x], out) =>
-    read(
-      out,
-      x,
-      order.map((axis) => stridesOf(x.shape)[axis]),
-    ),
+  transpose: ({ order }, [x], out) => transposeInto(out, x, order),
   slice({ start, step }, [x], out) {
     const strides = stridesOf(x.shape);
     read(

@@ -28,7 +28,7 @@ export interface Split {
  */
 export type Mapping = "linear" | { readonly parts?: readonly number[]; readonly tiles?: readonly number[] };
 
-/** A user's wishes for a matmul or convolution. They change its cost and, rounding aside, no value. */
+/** How to map a matmul or convolution. These change its cost and, rounding aside, no value. */
 export interface PlanOptions {
   /** Over tiles. For a convolution, batch is its groups, m its positions, k and n its channels in and out. */
   readonly split?: Split;

@@ -1,6 +1,4 @@
-// What nodes are called in reports and in the `ops` option, and how much work a product is.
-import { product } from "../base/shape.js";
-import type { Body, Node, Origin } from "./graph.js";
+import type { Origin } from "./graph.js";
 
 const PASS_SUFFIX = { backward: ".grad", recompute: ".again", update: "" } as const;
 
@@ -34,15 +32,4 @@ export class UniqueNames {
     this.counts.set(key, count);
     return count === 1 ? name : this.take(`${name}#${count}`, scope);
   }
-}
-
-export function isProduct({ op }: Node): boolean {
-  return op.kind === "dot" || op.kind === "conv";
-}
-
-/** The multiply-adds of a product. */
-export function macsOf({ op, inputs, outputs }: Node, { types }: Body): number {
-  const [left, right] = inputs.map((id) => types[id].shape);
-  const depth = op.kind === "dot" ? op.contract.map(([axis]) => left[axis]) : right.slice(2);
-  return product([...types[outputs[0]].shape, ...depth]);
 }

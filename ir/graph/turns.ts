@@ -1,4 +1,5 @@
-// Keeps the uses of state in the order in which they were asked for, whether or not the caller awaits each.
+// A first-in, first-out lock on each state cell; a turn is one holder's use of it. So state is read and written in
+// the order of the calls, whether or not the caller awaits each.
 import type { StateCell } from "./state.js";
 
 /** The end of the last turn that was taken at each cell. These never reject. */

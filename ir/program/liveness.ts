@@ -1,12 +1,13 @@
 // When each variable holds a value. Like Poplar, it knows only whole variables: a life starts where
 // one step overwrites every element, or where the program declares the contents dead (WriteUndef).
-import type { Boxes, Schedule, Step, Variable, VariableId } from "./program.js";
+
+import type { Schedule, Step, Variable, VariableId } from "./program.js";
 import {
   type Accesses,
   type AnyStep,
   accessesOf,
   asControl,
-  elementsIn,
+  elementsCopied,
   type StepTree,
   sequencesRunBy,
 } from "./walk.js";
@@ -49,21 +50,6 @@ interface Touch {
   readonly at: number;
   readonly scope: Scope;
   readonly kind: "read" | "update" | "overwrite";
-}
-
-const elementCounts = new WeakMap<Boxes, number>();
-
-/** The elements that boxes copy, a multicast counting once. */
-export function elementsCopied(boxes: Boxes): number {
-  let elements = elementCounts.get(boxes);
-  if (elements === undefined) {
-    const sizes = boxes.shapes.map(elementsIn);
-    const { shape } = boxes;
-    elements = 0;
-    for (let box = 0; box < shape.length; box++) elements += sizes[shape[box]];
-    elementCounts.set(boxes, elements);
-  }
-  return elements;
 }
 
 /** `written` says how many elements of a variable's parts the step writes. No element has two writers, so counting is enough. */

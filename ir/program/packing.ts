@@ -1,4 +1,5 @@
 // Packs items that each need some bytes during some intervals of time. It knows nothing of tensors.
+import { firstIndexWhere } from "../base/binary-search.js";
 import type { Interval } from "./liveness.js";
 
 /** Byte ranges as [start, end, start, end, ...], ascending and apart. */
@@ -6,14 +7,7 @@ type Ranges = number[];
 
 /** The index of the first range that ends after `offset`. */
 function firstAfter(ranges: Ranges, offset: number): number {
-  let low = 0;
-  let high = ranges.length >> 1;
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (ranges[2 * middle + 1] > offset) high = middle;
-    else low = middle + 1;
-  }
-  return 2 * low;
+  return 2 * firstIndexWhere(ranges.length >> 1, (i) => ranges[2 * i + 1] > offset);
 }
 
 function insert(ranges: Ranges, start: number, end: number): void {
@@ -98,16 +92,11 @@ export class Skyline {
 
   /** The index of the stretch that starts at `time`, made if need be. */
   private cut(time: number): number {
-    let [low, high] = [0, this.starts.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (this.starts[middle] < time) low = middle + 1;
-      else high = middle;
+    const at = firstIndexWhere(this.starts.length, (i) => this.starts[i] >= time);
+    if (this.starts[at] !== time) {
+      this.starts.splice(at, 0, time);
+      this.heights.splice(at, 0, this.heights[at - 1]);
     }
-    if (this.starts[low] !== time) {
-      this.starts.splice(low, 0, time);
-      this.heights.splice(low, 0, this.heights[low - 1]);
-    }
-    return low;
+    return at;
   }
 }

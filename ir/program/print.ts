@@ -1,8 +1,10 @@
 // A program as stable text, for debugging and small snapshots.
+
 import { bytesOf } from "../base/dtype.js";
-import { showShape, showType, sum } from "../base/shape.js";
+import { showShape, showType } from "../base/shape.js";
+import { indented } from "../base/table.js";
 import type { Schedule, Sequence, Step, Stream, Transfer, Variable, Vertices } from "./program.js";
-import { elementsIn } from "./walk.js";
+import { elementsCopied } from "./walk.js";
 
 const MOST_RANGES_SHOWN = 4;
 
@@ -35,19 +37,13 @@ function showVertices({ type, tiles, operands, fields }: Vertices): string {
 }
 
 function showTransfer({ from, to, boxes }: Transfer, program: Schedule): string {
-  const sizes = boxes.shapes.map(elementsIn);
-  const bytes =
-    sum(Array.from(boxes.shape, (shape) => sizes[shape])) * bytesOf(program.variables[from].dtype);
+  const bytes = elementsCopied(boxes) * bytesOf(program.variables[from].dtype);
   return `v${from} -> v${to}: ${bytes} bytes in ${boxes.shape.length} boxes`;
 }
 
 function showStream({ port, variable }: Stream, program: Schedule): string {
   const { role, name, direction, type } = program.ports[port];
   return `v${variable} ${direction === "in" ? "<-" : "->"} ${role} ${JSON.stringify(name)} ${showType(type)}`;
-}
-
-function indented(lines: readonly string[]): string[] {
-  return lines.map((line) => `  ${line}`);
 }
 
 function showStep(step: Step, program: Schedule): string[] {

@@ -1,6 +1,15 @@
 // Ways to go over a program's steps.
 
-import type { Action, BoxShape, ControlOver, EntryPoint, Schedule, Step, VariableId } from "./program.js";
+import type {
+  Action,
+  Boxes,
+  BoxShape,
+  ControlOver,
+  EntryPoint,
+  Schedule,
+  Step,
+  VariableId,
+} from "./program.js";
 
 /** A step of a program, or an op of the compiler's mapped graph. They have the same control flow. */
 export interface AnyStep {
@@ -72,8 +81,9 @@ export function allSteps<S extends AnyStep>(program: StepTree<S>): S[] {
 /** Whether a step copies between replicas, or holds one that does. All replicas must then reach it together. */
 export function crossesReplicas(step: Step, program: Pick<Schedule, "functions">): boolean {
   if (step.kind === "link") return step.senderOf !== undefined;
-  const inner = step.kind === "call" ? program.functions[step.callee] : childrenOf(step).flat();
-  return inner.some((each) => crossesReplicas(each, program));
+  return sequencesRunBy(step, program)
+    .flat()
+    .some((each) => crossesReplicas(each, program));
 }
 
 export interface Accesses {
@@ -150,4 +160,19 @@ export function tileLimit(program: Pick<Schedule, "groups">): number {
 /** IPUs in one replica. */
 export function ipuCount(program: Pick<Schedule, "groups">): number {
   return 1 + Math.max(0, ...program.groups.map(({ ipu }) => ipu));
+}
+
+const elementCounts = new WeakMap<Boxes, number>();
+
+/** The elements that boxes copy, a multicast counting once. */
+export function elementsCopied(boxes: Boxes): number {
+  let elements = elementCounts.get(boxes);
+  if (elements === undefined) {
+    const sizes = boxes.shapes.map(elementsIn);
+    const { shape } = boxes;
+    elements = 0;
+    for (let box = 0; box < shape.length; box++) elements += sizes[shape[box]];
+    elementCounts.set(boxes, elements);
+  }
+  return elements;
 }

@@ -3,13 +3,16 @@ import {
   aFunction,
   aMapOf,
   anObject,
+  aSeed,
   aWholeNumber,
   type Fields,
   satisfying,
 } from "../../ir/base/checks.js";
+import { counting } from "../../ir/base/columns.js";
 import { badInput } from "../../ir/base/errors.js";
 import type { Arrays } from "../engine.js";
-import { inOrder, prefetched, rebatched, shuffledOrder, shuffledStream } from "./order.js";
+import { rebatched, shuffledOrder, shuffledStream } from "./order.js";
+import { prefetched } from "./prefetch.js";
 import {
   asRow,
   checkArrays,
@@ -22,7 +25,7 @@ import {
   splitPacks,
   takeRows,
 } from "./rows.js";
-import { checkIndices, drawFrom, type Sampler } from "./samplers.js";
+import { checkSampled, drawFrom, type Sampler } from "./samplers.js";
 import {
   type Chunk,
   chunksOf,
@@ -86,7 +89,7 @@ const LOADER_FIELDS: Fields<DataLoaderOptions> = {
   collate: aFunction,
   packed: (value, path) => typeof value === "boolean" || aMapOf(aWholeNumber(1))(value, path),
   shuffle: aBoolean,
-  seed: aWholeNumber(0, 2 ** 32 - 1),
+  seed: aSeed,
   shuffleBuffer: aWholeNumber(1),
   dropLast: aBoolean,
   prefetch: aWholeNumber(0, 1024),
@@ -99,7 +102,7 @@ export function checkPosition(position: LoaderPosition): LoaderPosition {
   return { epoch: position.epoch, batch: position.batch };
 }
 
-function checkCombination(source: unknown, options: DataLoaderOptions<never>): void {
+function checkLoaderOptions(source: unknown, options: DataLoaderOptions<never>): void {
   const { instance, dropLast, sampler, batchSampler, collate } = options;
   if (instance && instance.index >= instance.count)
     throw badInput(
@@ -149,7 +152,7 @@ export class DataLoader<Sample = Readonly<Arrays>> implements AsyncIterable<Arra
 
   constructor(source: DataSource | Dataset<Sample>, options: DataLoaderOptions<Sample>) {
     anObject(LOADER_FIELDS, ["batchSize"])(options, "");
-    checkCombination(source, options);
+    checkLoaderOptions(source, options);
     this.#source = source;
     this.#options = { ...options };
     if (isDataset(source)) lengthOf(source);
@@ -250,15 +253,15 @@ export class DataLoader<Sample = Readonly<Arrays>> implements AsyncIterable<Arra
     const size = this.#size as number;
     const drawn = this.#drawnFor(from.epoch);
     const items = drawn?.length ?? size;
-    const order = shuffle ? shuffledOrder(items, seed, from.epoch) : inOrder(items);
+    const order = shuffle ? shuffledOrder(items, seed, from.epoch) : counting(items);
     const batches = this.#batchesIn(items, dropLast);
     for (let batch = from.batch; batch < batches; batch++) {
       const start = (index * batches + batch) * batchSize;
       if (start >= items) continue;
       const picked = Array.from(order.subarray(start, start + batchSize), (at) => (drawn ? drawn[at] : at));
-      if (!this.#options.batchSampler) yield await this.#take(checkIndices(picked as number[], size));
+      if (!this.#options.batchSampler) yield await this.#take(checkSampled(picked as number[], size));
       else {
-        const groups = picked.map((group) => this.#take(checkIndices(group as number[], size)));
+        const groups = picked.map((group) => this.#take(checkSampled(group as number[], size)));
         yield concatRows((await Promise.all(groups)).map(asRow));
       }
     }

@@ -1,4 +1,5 @@
-// Shuffling, rebatching and prefetching. A checkpoint's position counts on these orders staying as they are.
+// The order of samples, and their cutting into batches. A checkpoint's position relies on these orders staying as they are.
+import { counting } from "../../ir/base/columns.js";
 import type { Arrays } from "../engine.js";
 import { concatRows, rowCount, sliceRows, takeRows } from "./rows.js";
 
@@ -9,10 +10,6 @@ function mix(value: number): number {
   return (b ^ (b >>> 16)) >>> 0;
 }
 
-export function inOrder(count: number): Uint32Array {
-  return new Uint32Array(count).map((_, i) => i);
-}
-
 /** A numbered series of draws from [0, 1), which depends only on the keys. */
 export function uniformDraws(...keys: number[]): (index: number) => number {
   const key = keys.reduce((hash, each) => mix(hash + each + 0x9e3779b9), 0);
@@ -20,9 +17,9 @@ export function uniformDraws(...keys: number[]): (index: number) => number {
 }
 
 /** A Fisher-Yates shuffle that depends only on its arguments. */
-export function shuffledOrder(count: number, ...keys: number[]): Uint32Array {
+export function shuffledOrder(count: number, ...keys: number[]): Int32Array {
   const draw = uniformDraws(...keys);
-  const order = inOrder(count);
+  const order = counting(count);
   for (let i = count - 1; i > 0; i--) {
     const j = Math.floor(draw(i) * (i + 1));
     [order[i], order[j]] = [order[j], order[i]];
@@ -67,30 +64,4 @@ export async function* shuffledStream(
     if (order.length > half) yield takeRows(rows, order.subarray(half));
   }
   if (carried) yield carried;
-}
-
-function nextTurn(): Promise<void> {
-  return new Promise((resolve) => (globalThis.setImmediate ?? setTimeout)(resolve));
-}
-
-/** Keeps `depth` items on their way while the caller works on the last one. */
-export async function* prefetched<T>(items: AsyncGenerator<T>, depth: number): AsyncGenerator<T> {
-  const ahead: Promise<IteratorResult<T>>[] = [];
-  try {
-    for (;;) {
-      const item = await (ahead.shift() ?? items.next());
-      if (item.done) return;
-      while (ahead.length < depth) {
-        // On the event loop's next turn, by when the caller has set the device going.
-        const next = nextTurn().then(() => items.next());
-        // A failure is thrown when its item's turn comes.
-        next.catch(() => {});
-        ahead.push(next);
-      }
-      yield item.value;
-    }
-  } finally {
-    // Not awaited: a source that waits for more data must not hold up a caller that has left.
-    items.return(undefined).catch(() => {});
-  }
 }

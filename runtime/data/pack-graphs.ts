@@ -1,6 +1,7 @@
 // Packs small graphs of many sizes into micro batches of one size, as one graph with several components.
+
 import { array, type HostArray, zerosOf } from "../../ir/base/array.js";
-import { aListOf, anObject, aWholeNumber, type Fields, satisfying } from "../../ir/base/checks.js";
+import { aListOf, anObject, aString, aWholeNumber, type Fields } from "../../ir/base/checks.js";
 import { isInt } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
 import { showValue, suggest } from "../../ir/base/messages.js";
@@ -22,7 +23,7 @@ export interface PackGraphsOptions {
   readonly edgeArrays?: readonly string[];
 }
 
-const names = aListOf(satisfying("a name", (value) => typeof value === "string"));
+const names = aListOf(aString("a name"));
 const FIELDS: Fields<PackGraphsOptions> = {
   maxNodes: aWholeNumber(2),
   maxEdges: aWholeNumber(1),

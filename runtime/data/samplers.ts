@@ -1,5 +1,6 @@
 // Samplers: which samples an epoch has, and in what order.
-import { aBoolean, anObject, aWholeNumber, type Fields } from "../../ir/base/checks.js";
+import { firstIndexWhere } from "../../ir/base/binary-search.js";
+import { aBoolean, anObject, aSeed, aWholeNumber, type Fields } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
 import { showValue } from "../../ir/base/messages.js";
 import { uniformDraws } from "./order.js";
@@ -13,7 +14,7 @@ export function drawFrom<T>(sampler: Sampler<T>, epoch: number): T[] {
   throw badInput(`a sampler must give a list, but gave ${showValue(items)}`);
 }
 
-export function checkIndices(indices: Iterable<number>, length: number): number[] {
+export function checkSampled(indices: Iterable<number>, length: number): number[] {
   const list = drawFrom(indices, 0);
   const odd = list.findIndex((index) => !Number.isInteger(index) || index < 0 || index >= length);
   if (odd < 0) return list;
@@ -31,19 +32,8 @@ export interface WeightedSamplerOptions {
 const WEIGHTED_FIELDS: Fields<WeightedSamplerOptions> = {
   numSamples: aWholeNumber(1),
   replacement: aBoolean,
-  seed: aWholeNumber(0, 2 ** 32 - 1),
+  seed: aSeed,
 };
-
-/** The first position whose running total is above `value`. */
-function positionOf(value: number, totals: readonly number[]): number {
-  let [low, high] = [0, totals.length - 1];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (totals[middle] > value) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
 
 /** Draws each sample in proportion to its weight, like PyTorch's `WeightedRandomSampler`. */
 export function weightedSampler(
@@ -69,7 +59,8 @@ export function weightedSampler(
   });
   return (epoch) => {
     const draw = uniformDraws(seed, epoch);
-    if (replacement) return Array.from({ length: numSamples }, (_, i) => positionOf(draw(i) * total, totals));
+    const sampleAt = (point: number): number => firstIndexWhere(totals.length - 1, (i) => totals[i] > point);
+    if (replacement) return Array.from({ length: numSamples }, (_, i) => sampleAt(draw(i) * total));
     // Efraimidis and Spirakis: the earliest of exponential waits, each at the rate of its weight.
     const waits = list.map((weight, i) => (weight > 0 ? -Math.log1p(-draw(i)) / weight : Number.MAX_VALUE));
     return [...list.keys()].sort((a, b) => waits[a] - waits[b]).slice(0, numSamples);

@@ -5,6 +5,7 @@ import {
   aBoolean,
   aNumber,
   anObject,
+  aString,
   aWholeNumber,
   type Fields,
   oneOf,
@@ -15,7 +16,7 @@ import { suggest } from "../../ir/base/messages.js";
 import { cellsOf, inTurn } from "../../ir/graph/turns.js";
 import type { CheckpointOptions, Engine } from "../engine.js";
 import { tiledOf } from "../program.js";
-import { currentState } from "../session.js";
+import { currentState } from "../state.js";
 import type { Metrics } from "./meter.js";
 
 export interface EarlyStoppingOptions {
@@ -40,7 +41,7 @@ export interface BestEpochOptions {
 }
 
 export const BEST_EPOCH_FIELDS: Fields<BestEpochOptions> = {
-  monitor: satisfying("the name of a metric", (value) => typeof value === "string"),
+  monitor: aString("the name of a metric"),
   mode: oneOf(["min", "max"]),
   baseline: satisfying("a number", (value) => typeof value === "number" && !Number.isNaN(value)),
   earlyStopping: anObject({ patience: aWholeNumber(0), minDelta: aNumber(0, Number.MAX_VALUE) }, [
@@ -55,7 +56,7 @@ export const BEST_EPOCH_FIELDS: Fields<BestEpochOptions> = {
 
 export class BestEpoch {
   private readonly monitor: string;
-  /** Times this, less is better. */
+  /** 1 or -1. Values are multiplied by it, so that less is always better. */
   private readonly sign: number;
   private best: number;
   /** The last value that improved by more than `minDelta`, and the epochs since. */

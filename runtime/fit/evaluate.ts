@@ -71,7 +71,7 @@ export function evaluation(
   const size = feed.unitsPerRun;
   const meansOf = async (outputs: Arrays, units: Arrays): Promise<[string, number][]> => {
     const real = rowCount(units);
-    // Means over micro batches include the padding. A run of nothing but padding shows what to take away.
+    // A mean over a micro batch includes the padding, so its share is measured in a run of padding alone, and subtracted.
     let ofPadding: Arrays | undefined;
     const means: [string, number][] = [];
     for (const [name, output] of Object.entries(outputs)) {

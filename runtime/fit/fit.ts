@@ -1,4 +1,5 @@
 // Training over a data set, epoch by epoch.
+
 import { aFunction, aWholeNumber, type Fields, pick, satisfying } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
 import type { Signature } from "../../ir/graph/graph.js";
@@ -8,7 +9,7 @@ import type { DataSource } from "../data/sources.js";
 import type { Arrays, Engine } from "../engine.js";
 import { validatorFor } from "../models.js";
 import { checkOptions, type Given } from "../options.js";
-import { tiledOf } from "../program.js";
+import { checkTrains, tiledOf } from "../program.js";
 import { BEST_EPOCH_FIELDS, BestEpoch, type BestEpochOptions } from "./best-epoch.js";
 import { evaluation } from "./evaluate.js";
 import { checkEngine, Feed, outputModes } from "./feed.js";
@@ -125,8 +126,7 @@ async function* epochsOf(engine: Engine, feed: Feed, options: FitOptions): Async
 function checkFit(engine: Engine, options: FitOptions): void {
   checkOptions(options, FIT_FIELDS);
   checkEngine(engine);
-  if (!tiledOf(engine.program).graph.training)
-    throw badInput("fit: this engine does not train; use trainingModel");
+  checkTrains("fit", tiledOf(engine.program));
   const { stepsPerEpoch = 0, validator, validationData } = options;
   const { deviceIterations } = engine.program.options;
   if (stepsPerEpoch % deviceIterations !== 0)

@@ -1,9 +1,9 @@
 // Running means over a pass, and its progress.
+
 import type { HostArray } from "../../ir/base/array.js";
-import { aBoolean, type Fields, isRecord, satisfying } from "../../ir/base/checks.js";
-import { type TaskOptions, throwIfCancelled } from "../../ir/base/progress.js";
+import { aBoolean, arraysByInput, type Fields } from "../../ir/base/checks.js";
+import { TASK_FIELDS, type TaskOptions, throwIfCancelled } from "../../ir/base/progress.js";
 import type { Arrays } from "../engine.js";
-import { TASK_FIELDS } from "../options.js";
 import { ProgressBar } from "../progress-bar.js";
 
 /** The mean of each output. */
@@ -19,7 +19,7 @@ export interface PassOptions extends TaskOptions {
 export const PASS_FIELDS: Fields<PassOptions> = {
   ...TASK_FIELDS,
   verbose: aBoolean,
-  sharedInputs: satisfying("arrays by input name", isRecord),
+  sharedInputs: arraysByInput,
 };
 
 export function meanOf(array: HostArray): number {

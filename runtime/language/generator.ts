@@ -1,17 +1,18 @@
 // Generates text on an engine whose program has the entry points of `generationGraph`.
 import { sizesIn } from "../../dsl/language/decoder.js";
-import { type ChatMessage, TextStream, type Tokenizer } from "../../formats/hugging-face/tokenizer.js";
+import type { ChatMessage, Tokenizer } from "../../formats/hugging-face/tokenizer.js";
 import { array, type HostArray } from "../../ir/base/array.js";
 import { aListOf, aNumber, aWholeNumber, type Fields, isRecord, satisfying } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
 import { showValue } from "../../ir/base/messages.js";
-import { type TaskOptions, throwIfCancelled } from "../../ir/base/progress.js";
+import { TASK_FIELDS, type TaskOptions, throwIfCancelled } from "../../ir/base/progress.js";
 import { range } from "../../ir/base/shape.js";
 import type { Engine } from "../engine.js";
-import { checkOptions, TASK_FIELDS } from "../options.js";
+import { checkOptions } from "../options.js";
 import { tiledOf } from "../program.js";
 import { estimate } from "../report.js";
 import type { Vocabulary } from "./source.js";
+import { TextStream } from "./text-stream.js";
 
 /** Text as it is, a conversation for the chat template, or token ids. */
 export type Prompt = string | readonly ChatMessage[] | readonly number[];
@@ -99,12 +100,12 @@ export function checkRoom(prompt: number, tokens: number, context: number, wayOu
     );
 }
 
-function samples({ temperature, topK, topP }: GenerateOptions): boolean {
+function isSampling({ temperature, topK, topP }: GenerateOptions): boolean {
   return temperature !== 0 && (temperature ?? topK ?? topP) !== undefined;
 }
 
 /** One run over the prompt. It starts at `position`, which is negative if the block starts with padding. */
-interface Read {
+interface PromptRun {
   readonly entry: "decode" | "prefill";
   readonly position: number;
 }
@@ -148,7 +149,7 @@ export class Generator implements LanguageModel {
         );
       return (await this.engine.run(inputs, { entry })).next?.data[0];
     };
-    for (const { entry, position } of this.#reads(given.length - 1)) {
+    for (const { entry, position } of this.#promptRuns(given.length - 1)) {
       onProgress?.({ phase: "reading the prompt", done: Math.max(0, position), total: given.length });
       const places = range(entry === "prefill" ? this.#sizes.block : 1, position);
       await run(
@@ -169,18 +170,18 @@ export class Generator implements LanguageModel {
     let token = given[given.length - 1];
     for (let made = 0, last = false; !last; made++) {
       token = await run("decode", this.#inputs([token], given.length - 1 + made));
-      if (samples(options)) token = await run("sample", settings);
+      if (isSampling(options)) token = await run("sample", settings);
       last = made + 1 === tokens || stopTokens.includes(token);
       yield { token, text: stream?.push(token, last) ?? "" };
     }
   }
 
   estimate(prompt: Prompt, options: GenerateOptions = {}): GenerationSpeed {
-    const reads = this.#reads(this.#checked(prompt, options).length - 1);
-    const step = this.#secondsOf("decode") + (samples(options) ? this.#secondsOf("sample") : 0);
+    const runs = this.#promptRuns(this.#checked(prompt, options).length - 1);
+    const step = this.#secondsOf("decode") + (isSampling(options) ? this.#secondsOf("sample") : 0);
     return {
       tokensPerSecond: 1 / step,
-      firstTokenSeconds: reads.reduce((total, { entry }) => total + this.#secondsOf(entry), step),
+      firstTokenSeconds: runs.reduce((total, { entry }) => total + this.#secondsOf(entry), step),
     };
   }
 
@@ -205,9 +206,9 @@ export class Generator implements LanguageModel {
   }
 
   /** Blocks end where the tokens do. What is left at the start is padded to a block, or decoded if that is quicker. */
-  #reads(count: number): Read[] {
+  #promptRuns(count: number): PromptRun[] {
     const { block } = this.#sizes;
-    const singly = (length: number): Read[] =>
+    const singly = (length: number): PromptRun[] =>
       range(length).map((position) => ({ entry: "decode", position }));
     if (block === 1) return singly(count);
     const rest = count % block;
@@ -215,7 +216,7 @@ export class Generator implements LanguageModel {
     const blocks = range(Math.floor(count / block) + Number(pads), -Number(pads));
     return [
       ...(pads ? [] : singly(rest)),
-      ...blocks.map((i): Read => ({ entry: "prefill", position: rest + i * block })),
+      ...blocks.map((i): PromptRun => ({ entry: "prefill", position: rest + i * block })),
     ];
   }
 

@@ -5,6 +5,7 @@ import { type DecoderSource, HUGGING_FACE_FIELDS, sizesOf } from "../../formats/
 import { aPath, type Fields, pick } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
 import type { TaskOptions } from "../../ir/base/progress.js";
+import { TASK_FIELDS } from "../../ir/base/progress.js";
 import type { CompileOptions } from "../../ir/program/options.js";
 import { compile } from "../compile.js";
 import { microBatchesPerRun } from "../inputs.js";
@@ -16,7 +17,6 @@ import {
   ENGINE_FIELDS,
   type EngineOptions,
   type Given,
-  TASK_FIELDS,
 } from "../options.js";
 import { type Program, tiledOf } from "../program.js";
 import { simulate } from "../simulate.js";

@@ -1,21 +1,13 @@
 // A checkpoint is a safetensors file of all of a graph's state, under the graph's own keys, so any
 // tool that reads weights reads one. Its metadata holds the version and the loader's position.
 
-import { storedType } from "../../dsl/variable.js";
 import { openFile, type Path, pathText } from "../../formats/files.js";
 import { parseSafetensors, writeSafetensors } from "../../formats/safetensors.js";
 import { badFile } from "../../formats/source.js";
-import { convertArray, type HostArray } from "../../ir/base/array.js";
-import { isFloat } from "../../ir/base/dtype.js";
-import { badInput, warn } from "../../ir/base/errors.js";
-import { listSome, suggest } from "../../ir/base/messages.js";
-import { sameType, showType } from "../../ir/base/shape.js";
 import { resolveAliases } from "../../ir/graph/aliases.js";
-import type { State } from "../../ir/graph/graph.js";
-import { randomState } from "../../ir/graph/random.js";
 import type { Program } from "../../ir/program/program.js";
 import { checkPosition, type LoaderPosition } from "../data/loader.js";
-import { readStates } from "../session.js";
+import { assignState, readStates } from "../state.js";
 import { withMomentsMigrated } from "./old-moments.js";
 
 const VERSION_KEY = "tilewright.checkpoint";
@@ -33,61 +25,6 @@ export async function writeCheckpoint(
     ...(position && { [LOADER_KEY]: JSON.stringify(position) }),
   };
   await writeSafetensors(path, Object.fromEntries(arrays), { metadata });
-}
-
-/** Sets each state that `arrays` has a value for. Nothing changes unless all of them fit. */
-export function assignState(
-  program: Pick<Program, "graph">,
-  offered: Readonly<Record<string, HostArray>>,
-  file: string,
-  isRequired: (state: State) => boolean,
-): void {
-  const { states } = program.graph;
-  const arrays = withMomentsMigrated(resolveAliases(offered, states), states);
-  const missing = states.filter((state) => isRequired(state) && !Object.hasOwn(arrays, state.key));
-  if (missing.length) {
-    const more = missing.length > 1 ? ` and ${missing.length - 1} more of the model's arrays` : "";
-    const unused = Object.keys(arrays).filter((key) => !states.some((state) => state.key === key));
-    const hint = unused.length ? `; of its unused keys, ${suggest(missing[0].key, unused)}` : "";
-    throw badInput(
-      `${file} lacks "${missing[0].key}"${more}, so it is for another model or optimiser${hint}`,
-    );
-  }
-  const values = states
-    .filter(({ key }) => Object.hasOwn(arrays, key))
-    .map((state) => {
-      const wanted = storedType(state.type, state.groups);
-      const given = arrays[state.key];
-      const value = isFloat(given.dtype) && isFloat(wanted.dtype) ? convertArray(given, wanted.dtype) : given;
-      if (!sameType(value, wanted))
-        throw badInput(
-          `"${state.key}" is ${showType(given)} in ${file}, but the model's is ${showType(wanted)}`,
-        );
-      return { state, value };
-    });
-  for (const { state, value } of values) state.cell.set(value);
-  warnOfUnmatched(states, arrays, file);
-}
-
-/** State that only training has, which a model in eval mode has no use for. */
-const OF_TRAINING = /^optimizer\.|num_batches_tracked$/;
-const STATISTIC = /running_(mean|var)$/;
-
-function warnOfUnmatched(
-  states: readonly State[],
-  arrays: Readonly<Record<string, HostArray>>,
-  file: string,
-): void {
-  const keys = new Set([randomState().key, ...states.map(({ key }) => key)]);
-  const trains = states.some(({ role }) => role === "optimizer");
-  const ignored = Object.keys(arrays).filter((key) => !keys.has(key) && (trains || !OF_TRAINING.test(key)));
-  if (ignored.length)
-    warn(
-      `${file} has arrays that the model lacks, which are ignored: ${listSome(ignored)}. ` +
-        "The model may tie them to others, have folded them away when it was exported, or be another model",
-    );
-  const kept = [...keys].filter((key) => STATISTIC.test(key) && !Object.hasOwn(arrays, key));
-  if (kept.length) warn(`${file} lacks ${listSome(kept)}, so the model keeps its own statistics`);
 }
 
 function positionIn(text: string | undefined, name: string): LoaderPosition {

@@ -84,7 +84,7 @@ export interface StoredGraph {
   readonly bodies: readonly StoredBody[];
 }
 
-function mapValues(value: object, change: (item: unknown) => unknown): unknown {
+function mapMembers(value: object, change: (item: unknown) => unknown): unknown {
   if (Array.isArray(value)) return value.map(change);
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, change(item)]));
 }
@@ -93,12 +93,12 @@ function mapValues(value: object, change: (item: unknown) => unknown): unknown {
 function toJson(value: unknown): unknown {
   const odd = oddNumber(value);
   if (odd) return { number: odd };
-  return typeof value === "object" && value !== null ? mapValues(value, toJson) : value;
+  return typeof value === "object" && value !== null ? mapMembers(value, toJson) : value;
 }
 
 function fromJson(value: unknown): unknown {
   if (isRecord(value) && typeof value.number === "string") return Number(value.number);
-  return typeof value === "object" && value !== null ? mapValues(value, fromJson) : value;
+  return typeof value === "object" && value !== null ? mapMembers(value, fromJson) : value;
 }
 
 function convertOp(op: StoredOp, convert: Record<Form, (value: never) => unknown>): StoredOp {

@@ -216,7 +216,7 @@ function writeCopies(
   }
 }
 
-function pureCopy({ boxes, from, to, parts, backwards }: Copy): Job["copies"] {
+function copyByBoxes({ boxes, from, to, parts, backwards }: Copy): Job["copies"] {
   if (backwards || from.elementBytes !== to.elementBytes || boxes.shape.length !== parts) return undefined;
   const whole = boxes.shapes.map((shape) => simplified(shape).run * to.elementBytes === to.store.blockBytes);
   if (!boxes.shape.every((shape) => whole[shape])) return undefined;
@@ -260,7 +260,7 @@ function copyJob(copy: Copy): Job {
       { store: from.store, blocks: boxes.fromPart, writes: backwards, units: boxes.toPart },
       { store: to.store, blocks: counting(parts), writes: !backwards },
     ],
-    copies: pureCopy(copy),
+    copies: copyByBoxes(copy),
     reads:
       from.store.kind === "slice"
         ? undefined

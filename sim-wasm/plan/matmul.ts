@@ -3,8 +3,8 @@
 import { counting, picked } from "../../ir/base/columns.js";
 import { bytesOf } from "../../ir/base/dtype.js";
 import { product, range, sum } from "../../ir/base/shape.js";
-import { elementsCopied } from "../../ir/program/liveness.js";
 import type { Boxes, BoxShape } from "../../ir/program/program.js";
+import { elementsCopied } from "../../ir/program/walk.js";
 import type { MatmulVertex } from "../../ir/vertex/ir.js";
 import { AUDIT_MATMUL, FREE_SCRATCH, MATMUL, PACK, WIDEN } from "../assembly/layout.js";
 import { firstOfEach, type Job, listJob, type Operand, Store, type Variant } from "./jobs.js";

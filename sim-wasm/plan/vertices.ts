@@ -199,12 +199,16 @@ export function fastJobs(vertices: Vertices, context: ComputeContext): Job[] {
       accesses: accessesOf(),
       write,
       readsEvery,
-      copies: pureCopy(type, vertices.fields, operands),
+      copies: copyByVertex(type, vertices.fields, operands),
     },
   ];
 }
 
-function pureCopy(type: LoopVertex, fields: Vertices["fields"], operands: readonly Operand[]): Job["copies"] {
+function copyByVertex(
+  type: LoopVertex,
+  fields: Vertices["fields"],
+  operands: readonly Operand[],
+): Job["copies"] {
   const copy = plainCopy(type, fields);
   if (!copy) return undefined;
   const [from, to] = [operands[copy.from], operands[copy.to]];

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { TextStream } from "../../formats/hugging-face/tokenizer.js";
 import { array, type LanguageModel, languageModel } from "../../index.js";
+import { TextStream } from "../../runtime/language/text-stream.js";
 import { expectRefusal } from "../formats/support.js";
 import { collect, expected, modelFolder, SMALL, tokensFrom } from "./support.js";
 

@@ -1,21 +1,27 @@
 // The flags that every command with a MODEL shares.
-import { existsSync, realpathSync } from "node:fs";
-import { basename, dirname, resolve } from "node:path";
-import { Command, InvalidArgumentError, Option } from "commander";
-import type { FloatType } from "../../ir/base/dtype.js";
-import { badInput } from "../../ir/base/errors.js";
-import { TARGETS, type TargetName } from "../../ir/program/target.js";
-import { readOptionsFile } from "../../runtime/options-file.js";
 
-export interface ModelFlags {
-  readonly target?: TargetName;
-  readonly tiles?: number;
-  readonly ipus?: number;
-  readonly tensorParallel?: number;
-  readonly half?: boolean;
-  readonly halfMath?: FloatType;
-  readonly weightStorage?: "float" | "int8" | "int4";
-  readonly partials?: FloatType;
+import { existsSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { badInput } from "../../ir/base/errors.js";
+import type { CompileOptions } from "../../ir/program/options.js";
+import { TARGETS } from "../../ir/program/target.js";
+import { readOptionsFile } from "../../runtime/options-file.js";
+import { isCompiled, keepSafe } from "./paths.js";
+
+/** The compile options that have a flag of their own name. */
+export const OPTION_FLAGS = [
+  "target",
+  "tiles",
+  "ipus",
+  "tensorParallel",
+  "half",
+  "halfMath",
+  "weightStorage",
+  "partials",
+] as const;
+
+export interface ModelFlags extends Pick<CompileOptions, (typeof OPTION_FLAGS)[number]> {
   readonly dim?: Readonly<Record<string, number>>;
   readonly options?: readonly string[];
   readonly input?: readonly string[];
@@ -54,27 +60,13 @@ function collectFeedback(text: string, earlier: ModelFlags["feedback"]): ModelFl
 
 type Outputs = Partial<Record<"out" | "trace" | "saveWeights", string>>;
 
-function identityOf(path: string): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    return resolve(path);
-  }
-}
-
-/** A slip of the shell's completion must not cost a user's model. */
-export function keepSafe(read: readonly string[], written: readonly (string | undefined)[]): void {
-  const lost = read.find((path) => written.some((out) => out && identityOf(out) === identityOf(path)));
-  if (lost) throw badInput(`${lost} is given both to read and to write; choose another name for the output`);
-}
-
 /** The sizes that the options files name, each with the last value that a file or a flag gives it. A compiled program has its own. */
 export async function storedDims(
   model: string,
   { options = [], dim }: ModelFlags,
 ): Promise<Record<string, number>> {
   const stored: Record<string, number> = {};
-  for (const file of /\.twx$/i.test(model) ? [] : options)
+  for (const file of isCompiled(model) ? [] : options)
     for (const [name, size] of Object.entries((await readOptionsFile(file)).dims))
       stored[name] = dim?.[name] ?? size;
   return stored;
@@ -143,7 +135,7 @@ export function modelCommand<Flags extends ModelFlags>(
         `--output and --feedback change how an .onnx file is imported, and do not go with ${about.name} ${model}`,
       );
     // A program may be compiled again in its place.
-    const inPlace = about.name === "compile" && /\.twx$/i.test(model);
+    const inPlace = about.name === "compile" && isCompiled(model);
     if (!inPlace) keepSafe([model], [flags.out, flags.trace, flags.saveWeights]);
     const stored = await storedDims(model, flags);
     const dim = Object.keys(stored).length ? { ...stored, ...flags.dim } : flags.dim;

@@ -2,7 +2,7 @@
 
 import { Console } from "node:console";
 import { extname } from "node:path";
-import { kindOfPath, openFile } from "../../formats/files.js";
+import { openFile } from "../../formats/files.js";
 import { isModelFolder, openFolder } from "../../formats/hugging-face/folder.js";
 import { wrongFormat } from "../../formats/recognise.js";
 import { badInput } from "../../ir/base/errors.js";
@@ -10,35 +10,19 @@ import type { TaskOptions } from "../../ir/base/progress.js";
 import type { Graph } from "../../ir/graph/graph.js";
 import type { CompileOptions } from "../../ir/program/options.js";
 import { compile } from "../../runtime/compile.js";
-import { mapArrays, sliceRows } from "../../runtime/data/rows.js";
-import { holdsSeveral, readArray, readArrays } from "../../runtime/data/sources.js";
+import { readArrays } from "../../runtime/data/array-files.js";
 import type { Arrays } from "../../runtime/engine.js";
-import { microBatchesPerRun } from "../../runtime/inputs.js";
 import type { CacheOptions } from "../../runtime/options.js";
 import { readOptions } from "../../runtime/options-file.js";
 import { type Program, tiledOf } from "../../runtime/program.js";
-import { assignState } from "../../runtime/stored/checkpoint.js";
+import { assignState } from "../../runtime/state.js";
 import { loadProgram, withChanges } from "../../runtime/stored/twx.js";
 import type { ModelFlags } from "./flags.js";
+import { OPTION_FLAGS } from "./flags.js";
+import { firstMicroBatch, readInputs } from "./inputs.js";
+import { isCompiled } from "./paths.js";
 import { interruptible, onProgress } from "./terminal.js";
 import { graphOfModule } from "./user-module.js";
-
-async function readInputs(specs: readonly string[]): Promise<Arrays> {
-  const inputs = new Map<string, Arrays[string]>();
-  for (const spec of specs) {
-    const [, name, file] = /^(.+?)=(.+)$/s.exec(spec) ?? [];
-    const several = holdsSeveral(spec) && (!name || (await kindOfPath(spec)) !== "missing");
-    if (!several && !name)
-      throw badInput(`an input is NAME=FILE.npy, or an .npz of several, but got "${spec}"`);
-    for (const [each, array] of Object.entries(
-      several ? await readArrays(spec) : { [name]: await readArray(file) },
-    )) {
-      if (inputs.has(each)) throw badInput(`input "${each}" is given twice`);
-      inputs.set(each, array);
-    }
-  }
-  return Object.fromEntries(inputs);
-}
 
 /** The options files in order, and then the flags. */
 export async function optionsOf(flags: ModelFlags & Pick<CompileOptions, "seed">): Promise<CompileOptions> {
@@ -47,29 +31,8 @@ export async function optionsOf(flags: ModelFlags & Pick<CompileOptions, "seed">
     const more = await readOptions(file);
     options = { ...options, ...more, ...(options.ops && { ops: { ...options.ops, ...more.ops } }) };
   }
-  const { target, tiles, ipus, tensorParallel, half, halfMath, weightStorage, partials, seed } = flags;
-  const given = Object.entries({
-    target,
-    tiles,
-    ipus,
-    tensorParallel,
-    half,
-    halfMath,
-    weightStorage,
-    partials,
-    seed,
-  }).filter(([, value]) => value !== undefined);
-  return { ...options, ...Object.fromEntries(given) };
-}
-
-/** The files hold a whole run, but a graph's sizes are those of one micro batch. */
-function firstMicroBatch(inputs: Arrays, options: CompileOptions): Arrays {
-  const count = microBatchesPerRun(options);
-  return mapArrays(inputs, (array, name) =>
-    array.shape[0] % count === 0 && !options.sharedInputs?.includes(name)
-      ? sliceRows({ array }, 0, array.shape[0] / count).array
-      : array,
-  );
+  const given = [...OPTION_FLAGS, "seed" as const].filter((name) => flags[name] !== undefined);
+  return { ...options, ...Object.fromEntries(given.map((name) => [name, flags[name]])) };
 }
 
 /** Of a language model, a command that predicts takes one decoding step, and one that runs or saves takes all. */
@@ -93,7 +56,7 @@ async function graphOfFolder(
 }
 
 /** The graph of a MODEL that is not compiled. `inputs` bind the sizes of an ONNX model. */
-export async function loadGraph(
+async function loadGraph(
   path: string,
   flags: ModelFlags,
   options: CompileOptions,
@@ -119,21 +82,17 @@ export async function loadGraph(
   );
 }
 
-export function isCompiled(path: string): boolean {
-  return extname(path).toLowerCase() === ".twx";
-}
-
 /** What a model prints must not get into the JSON. */
 function keepOutputClean({ json }: ModelFlags): void {
   if (json) globalThis.console = new Console(process.stderr);
 }
 
-/** For commands that compile a model many times. `changes` win over the flags, and `known` saves tracing it again. */
+/** For commands that compile a model many times. `changes` win over the flags, and `graphs` saves tracing it again. */
 export async function loadUncompiled(
   path: string,
   flags: ModelFlags,
   changes: CompileOptions = {},
-  known?: Graph,
+  graphs = new Map<string, Graph>(),
 ): Promise<{ graph: Graph; options: CompileOptions }> {
   keepOutputClean(flags);
   const options = { ...(await optionsOf(flags)), ...changes };
@@ -142,7 +101,15 @@ export async function loadUncompiled(
     return { graph, options: withChanges(saved, options) };
   }
   const inputs = await readInputs(flags.input ?? []);
-  return { graph: known ?? (await loadGraph(path, flags, options, inputs)), options };
+  // All that `loadGraph` takes from what may change: a language model's cache follows `half`, and inputs bind sizes.
+  const key = JSON.stringify([
+    flags.dim,
+    (await isModelFolder(path)) && Boolean(options.half),
+    Object.values(firstMicroBatch(inputs, options)).map(({ shape }) => shape),
+  ]);
+  const graph = graphs.get(key) ?? (await loadGraph(path, flags, options, inputs));
+  graphs.set(key, graph);
+  return { graph, options };
 }
 
 /** Remedies are sought only once the report has been printed. */

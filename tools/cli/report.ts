@@ -1,28 +1,13 @@
 // The report, for people and as JSON.
 
-import { basename, dirname, resolve } from "node:path";
 import { describeEmptyIpus } from "../../compiler/cost/empty-ipus.js";
-import { explainMisfit, explainRemedies } from "../../compiler/cost/misfit.js";
 import type { Report } from "../../compiler/cost/report.js";
 import { sum } from "../../ir/base/shape.js";
 import { printable, showBytes, showCount, showSeconds, showShare, showTable } from "../../ir/base/table.js";
-import { addRemedies } from "../../runtime/compile.js";
-import { compilePhasesOf, type Program, tiledOf, wrapProgram } from "../../runtime/program.js";
-import { estimate, profile } from "../../runtime/report.js";
 import { commonTo, showRepeats, totalsOf } from "../profiler/totals.js";
 import type { Finding, RunReport, Total } from "../profiler/types.js";
 import type { ModelFlags } from "./flags.js";
-import { Misfit, onProgress, printJson, printMessage, printResult } from "./terminal.js";
-
-/** Names that many models have, and those of the folders that exporters put them in. */
-const GENERIC_NAME = /^((model|index|main)([_.-].*)?|onnx)$/i;
-
-/** The file's name, after as many of its folders as it takes to say which model it is. */
-export function titleOf(model: string): string {
-  const path = resolve(model);
-  const [name, folder] = [basename(path), dirname(path)];
-  return GENERIC_NAME.test(name) && basename(folder) ? `${titleOf(folder)}/${name}` : name;
-}
+import { printJson, printMessage, printResult } from "./terminal.js";
 
 /** So few rows are their own summary. */
 const FEW_OPS = 10;
@@ -154,29 +139,4 @@ export function printFindings(findings: readonly Finding[], { ops }: Report): vo
     ];
     printResult(`\n${lines.map(printable).join("\n  ")}`);
   }
-}
-
-/** The search takes a while, so it comes after all that can be said without it. */
-export async function withRemedies(program: Program, flags: ModelFlags): Promise<Program> {
-  if (flags.remedies === false) return program;
-  return wrapProgram(await addRemedies(tiledOf(program), { onProgress }), compilePhasesOf(program));
-}
-
-/** Says at once that a program does not fit, and why. The error that ends the command then has the remedies. */
-export function printMisfit(program: Program): void {
-  printMessage(`error: ${explainMisfit(tiledOf(program), estimate(program))}`);
-}
-
-export function remediesError(program: Program): Misfit {
-  return new Misfit(explainRemedies(tiledOf(program)).replace(/^/gm, "  "));
-}
-
-/** A program that does not fit still gets its report. As JSON that lists the remedies, and so has to wait for them. */
-export async function requireFit(program: Program, flags: ModelFlags): Promise<void> {
-  if (tiledOf(program).allocation.fits) return;
-  if (!flags.json) printReport(profile(program), flags);
-  printMisfit(program);
-  const searched = await withRemedies(program, flags);
-  if (flags.json) printReport(profile(searched), flags);
-  throw remediesError(searched);
 }

@@ -30,7 +30,7 @@ export function attributed(error: unknown): unknown {
     : error;
 }
 
-async function explained<T>(source: ByteSource, work: () => Promise<T>): Promise<T> {
+async function blamingModule<T>(source: ByteSource, work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (cause) {
@@ -53,7 +53,7 @@ export async function graphOfModule(
       return Reflect.get(target, name);
     },
   });
-  const graph = await explained(source, async () => {
+  const graph = await blamingModule(source, async () => {
     const { default: model } = await import(pathToFileURL(source.name).href);
     if (typeof model === "function") return model({ dims: watched });
     if (unused.size && isGraph(model))

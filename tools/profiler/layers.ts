@@ -73,7 +73,7 @@ function showIndices(indices: readonly number[]): string {
   return `[${[...runs].map((run) => (run.length > 1 ? `${run[0][1]}-${run.at(-1)?.[1]}` : run[0][1])).join()}]`;
 }
 
-class Folder {
+class LayerFolder {
   constructor(private readonly ops: readonly LayeredOp[]) {}
 
   fold(copies: readonly Scope[], name: string, label: string): Layer {
@@ -159,7 +159,7 @@ function unwrapped(layer: Layer, opCount: number): Layer {
 /** The whole model, as a layer with no name. Ops that a run never reaches are left out. */
 export function layersOf(ops: readonly LayeredOp[]): Layer {
   const root = scopesOf(ops);
-  return unwrapped(new Folder(ops).fold([root], "", ""), root.all.length);
+  return unwrapped(new LayerFolder(ops).fold([root], "", ""), root.all.length);
 }
 
 /** A layer and all that are inside it, each before its own. */

@@ -1,8 +1,9 @@
 import { estimate } from "../../compiler/cost/estimate.js";
 import type { Report } from "../../compiler/cost/report.js";
-import { aBoolean, aFunction, anObject, aWholeNumber, satisfying } from "../../ir/base/checks.js";
+import { aBoolean, anObject, aString, aWholeNumber } from "../../ir/base/checks.js";
 import type { HostPhase } from "../../ir/base/phases.js";
 import type { TaskOptions } from "../../ir/base/progress.js";
+import { TASK_FIELDS } from "../../ir/base/progress.js";
 import { showType } from "../../ir/base/shape.js";
 import type { BranchCount } from "../../ir/program/device.js";
 import type { CompileOptions } from "../../ir/program/options.js";
@@ -11,7 +12,7 @@ import { tileLimit } from "../../ir/program/walk.js";
 import { detailsOf } from "./details.js";
 import { factsOf } from "./findings/facts.js";
 import { findingsOf, withGains } from "./findings/index.js";
-import { livenessOf } from "./queries.js";
+import { livenessAt } from "./queries.js";
 import { totalsOf } from "./totals.js";
 import { traceOf } from "./trace.js";
 import type { Profile, RunReport } from "./types.js";
@@ -59,10 +60,7 @@ export function profileOf(
   const findings = once(() => findingsOf(facts()));
   const replanned = new Map<string, Report | undefined>();
   const predictGains: Profile["predictGains"] = async (options = {}) => {
-    anObject({
-      signal: satisfying("an AbortSignal", (value) => value instanceof AbortSignal),
-      onProgress: aFunction,
-    })(options, "");
+    anObject(TASK_FIELDS)(options, "");
     const { signal, onProgress } = options;
     return withGains(facts(), async (change) => {
       const key = JSON.stringify(change);
@@ -79,10 +77,10 @@ export function profileOf(
       tile: aWholeNumber(0, tileLimit(program) - 1),
     };
     if (place !== undefined) anObject(fields, ["ipu"])(place, "");
-    return livenessOf(details(), place ?? report.memory.fullestTile);
+    return livenessAt(details(), place ?? report.memory.fullestTile);
   };
   const toHtml: Profile["toHtml"] = async (options = {}) => {
-    const title = satisfying("a string", (value) => typeof value === "string");
+    const title = aString("a string");
     anObject({ title, gains: aBoolean })(options, "");
     const { pageOf } = await import("./html.js");
     return pageOf({

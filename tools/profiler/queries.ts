@@ -1,7 +1,8 @@
 // Questions about a profile's details, which the library and the page both ask.
 
 import type { Place } from "../../compiler/cost/memory.js";
-import { showShape } from "../../ir/base/shape.js";
+import { firstPeak } from "../../compiler/cost/peak.js";
+import { IntervalSums } from "../../ir/base/interval-sums.js";
 import type { TileGroup } from "../../ir/program/program.js";
 import type { Details, Liveness, StepProfile, VariableProfile } from "./types.js";
 
@@ -14,7 +15,7 @@ export function isLiveAt({ live }: VariableProfile, position: number): boolean {
   return live.some(({ start, end }) => start <= position && position <= end);
 }
 
-export function bytesIn({ ipu, tiles, blockBytes }: VariableProfile, place: Place): number {
+export function bytesHeld({ ipu, tiles, blockBytes }: VariableProfile, place: Place): number {
   if (ipu !== place.ipu) return 0;
   if (place.tile === undefined) return tiles.length * blockBytes;
   let blocks = 0;
@@ -25,25 +26,19 @@ export function bytesIn({ ipu, tiles, blockBytes }: VariableProfile, place: Plac
 /** What a place holds at a position of `order`, largest first. */
 export function liveAt({ variables }: Details, place: Place, position: number): Liveness["atPeak"] {
   return variables
-    .map((item, variable) => ({ variable, bytes: isLiveAt(item, position) ? bytesIn(item, place) : 0 }))
+    .map((item, variable) => ({ variable, bytes: isLiveAt(item, position) ? bytesHeld(item, place) : 0 }))
     .filter(({ bytes }) => bytes)
     .sort((a, b) => b.bytes - a.bytes);
 }
 
-export function livenessOf(details: Details, place: Place): Liveness {
-  const bytes = new Float64Array(Math.max(1, details.order.length));
+export function livenessAt(details: Details, place: Place): Liveness {
+  const sums = new IntervalSums(Math.max(1, details.order.length));
   for (const variable of details.variables) {
-    const size = bytesIn(variable, place);
-    for (const { start, end } of variable.live) {
-      bytes[start] += size;
-      if (end + 1 < bytes.length) bytes[end + 1] -= size;
-    }
+    const size = bytesHeld(variable, place);
+    for (const { start, end } of variable.live) sums.add(start, end, size);
   }
-  let peak = 0;
-  for (let at = 1; at < bytes.length; at++) {
-    bytes[at] += bytes[at - 1];
-    if (bytes[at] > bytes[peak]) peak = at;
-  }
+  const bytes = sums.totals();
+  const peak = firstPeak(bytes);
   return { bytes, peak, atPeak: liveAt(details, place, peak) };
 }
 
@@ -120,10 +115,6 @@ export function usersOf({ variables, steps }: Details): number[][] {
 
 export function tileCountOf({ tiles }: VariableProfile): number {
   return new Set(tiles).size;
-}
-
-export function showVariableType({ dtype, shape }: VariableProfile): string {
-  return dtype + showShape(shape);
 }
 
 /** A block as a slice, such as "[0:16, 32:64]". */

@@ -1,7 +1,8 @@
 // What a block costs on an IPU of its own, read from its mapped graph.
 import { sizeBytes, sum } from "../../../ir/base/shape.js";
 import { type Body, bodiesOf, type Graph, type Node } from "../../../ir/graph/graph.js";
-import { isProduct, macsOf, nameOf } from "../../../ir/graph/names.js";
+import { nameOf } from "../../../ir/graph/names.js";
+import { isProduct, macsOf } from "../../../ir/graph/products.js";
 import { isView } from "../../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../../ir/program/options.js";
 import { runCycles, sequencePrice } from "../../cost/mapped-cost.js";

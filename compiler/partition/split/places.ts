@@ -3,7 +3,7 @@
 import { IntervalSums } from "../../../ir/base/interval-sums.js";
 import { range, sizeBytes } from "../../../ir/base/shape.js";
 import { type Body, bodiesOf, isOp, type Node } from "../../../ir/graph/graph.js";
-import { isProduct } from "../../../ir/graph/names.js";
+import { isProduct } from "../../../ir/graph/products.js";
 import { isView } from "../../../ir/graph/rewrite.js";
 import { namesOf } from "../../passes/named-stages.js";
 import { Roles } from "../roles.js";

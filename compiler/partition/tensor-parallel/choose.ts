@@ -7,7 +7,7 @@
 import { range, sizeBytes, sum } from "../../../ir/base/shape.js";
 import { consumersOf } from "../../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, isOp, type Node, type ValueId } from "../../../ir/graph/graph.js";
-import { isProduct, macsOf } from "../../../ir/graph/names.js";
+import { isProduct, macsOf } from "../../../ir/graph/products.js";
 import { isView } from "../../../ir/graph/rewrite.js";
 import type { Target } from "../../../ir/program/target.js";
 import { linkCycles } from "../../cost/link-cost.js";

@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { parseFormula } from "../../../formats/onnx/sizes.js";
 import { array, compile, estimate, importOnnx, nn, simulate } from "../../../index.js";
-import { assignState } from "../../../runtime/stored/checkpoint.js";
+import { assignState } from "../../../runtime/state.js";
 import { expectClose } from "../../support/close.js";
 import { expectRefusal, scratch } from "../support.js";
 import { external, floats, graph, input, model, node } from "./support.js";

@@ -2,7 +2,7 @@ import { compile, f32, named, profile, trace } from "tilewright";
 import { describe, expect, test } from "vitest";
 import { layerOf } from "../../../formats/onnx/module-names.js";
 import { range } from "../../../ir/base/shape.js";
-import { titleOf } from "../../../tools/cli/report.js";
+import { titleOf } from "../../../tools/cli/paths.js";
 import { graphOf } from "../../../tools/profiler/graph.js";
 import { layersOf } from "../../../tools/profiler/layers.js";
 import { totalsOf } from "../../../tools/profiler/totals.js";

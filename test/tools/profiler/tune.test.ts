@@ -3,10 +3,12 @@ import { expect, test } from "vitest";
 import { compileGraph } from "../../../compiler/compile.js";
 import { badInput } from "../../../ir/base/errors.js";
 import { range } from "../../../ir/base/shape.js";
+import { loadUncompiled } from "../../../tools/cli/model.js";
 import { Pool } from "../../../tools/cli/tune/pool.js";
 import { collectAxis } from "../../../tools/cli/tune/sweep.js";
 import { outcomeOf } from "../../../tools/profiler/tune/outcome.js";
 import { tune } from "../../../tools/profiler/tune/search.js";
+import { modelFolder } from "../../language/support.js";
 import { randomGraph } from "../../support/random-graph.js";
 import { feedForward } from "./support.js";
 
@@ -122,4 +124,13 @@ test("a sweep's ranges double, and its values are checked", () => {
     "tiles=0",
   ])
     expect(() => collectAxis(text), text).toThrow();
+});
+
+test("a point of a sweep has the graph that it would have alone", async () => {
+  const graphs = new Map();
+  const graphAt = async (changes) => (await loadUncompiled(modelFolder("llama"), {}, changes, graphs)).graph;
+  const cacheType = ({ states }) => states.find(({ role }) => role === "buffer").type.dtype;
+  const first = await graphAt({ half: false });
+  expect([first, await graphAt({ half: true })].map(cacheType)).toEqual(["f32", "f16"]);
+  expect(await graphAt({ tiles: 8 })).toBe(first);
 });

@@ -2,8 +2,9 @@ import type { Command } from "commander";
 import { profile } from "../../../runtime/report.js";
 import { saveProgram } from "../../../runtime/stored/twx.js";
 import { type ModelFlags, modelCommand } from "../flags.js";
+import { requireFit } from "../misfit.js";
 import { loadModel } from "../model.js";
-import { printReport, requireFit } from "../report.js";
+import { printReport } from "../report.js";
 import { interruptible, printMessage } from "../terminal.js";
 
 export function compileCommand(): Command {

@@ -13,7 +13,8 @@ import {
   showPlans,
 } from "../../profiler/diff.js";
 import { showRepeats } from "../../profiler/totals.js";
-import { keepSafe, wholeNumber } from "../flags.js";
+import { wholeNumber } from "../flags.js";
+import { keepSafe } from "../paths.js";
 import { readReport } from "../report-file.js";
 import { printJson, printMessage, printResult } from "../terminal.js";
 

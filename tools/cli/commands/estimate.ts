@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import { profile } from "../../../runtime/report.js";
 import { type ModelFlags, modelCommand, wholeNumber } from "../flags.js";
+import { requireFit } from "../misfit.js";
 import { loadModel } from "../model.js";
-import { printReport, requireFit } from "../report.js";
+import { printReport } from "../report.js";
 
 export function estimateCommand(): Command {
   const about = {

@@ -15,12 +15,13 @@ import {
 } from "../../../runtime/language/generator.js";
 import { checkOneStep, compileDecoder } from "../../../runtime/language/model.js";
 import { openSource, openVocabulary, type Vocabulary } from "../../../runtime/language/source.js";
-import { checkOptions, DEVICES, type EngineOptions } from "../../../runtime/options.js";
+import { checkOptions } from "../../../runtime/options.js";
 import type { Program } from "../../../runtime/program.js";
-import { simulate } from "../../../runtime/simulate.js";
+import { addEngineFlags, type EngineFlags, withEngine } from "../engine.js";
 import { type ModelFlags, modelCommand, wholeNumber } from "../flags.js";
-import { howToCompile, isCompiled, loadModel, optionsOf } from "../model.js";
-import { requireFit } from "../report.js";
+import { requireFit } from "../misfit.js";
+import { howToCompile, loadModel, optionsOf } from "../model.js";
+import { isCompiled } from "../paths.js";
 import {
   clearProgress,
   interruptible,
@@ -32,7 +33,7 @@ import {
 
 interface GenerateFlags
   extends ModelFlags,
-    EngineOptions,
+    EngineFlags,
     Pick<GenerateOptions, "tokens" | "temperature" | "topK" | "topP"> {
   readonly prompt?: string;
   readonly ids?: readonly number[];
@@ -118,36 +119,30 @@ function write(text: string): void {
 }
 
 async function generate(model: string, flags: GenerateFlags): Promise<void> {
-  const { temperature, topK, topP, device, threads, checked } = flags;
+  const { temperature, topK, topP } = flags;
   const prompt = promptOf(flags);
   checkOptions({ temperature, topK, topP }, GENERATE_FIELDS);
   const { program, tokenizer, stopTokens } = await prepare(model, flags, prompt);
   await requireFit(program, flags);
   const promptTokens = tokensOf(prompt, tokenizer);
-  await interruptible(async (task) => {
+  await withEngine(program, flags, async (engine, task) => {
     const stops = [...(flags.ignoreEos ? [] : stopTokens), ...(flags.stop ?? [])];
-    const engine = await simulate(program, { device, threads, checked, ...task });
-    try {
-      const generator = new Generator(engine, { tokenizer, stopTokens: stops });
-      const most =
-        flags.tokens ?? Math.max(1, Math.min(USUAL_TOKENS, generator.context - promptTokens.length));
-      const options = { tokens: most, temperature, topK, topP, ...task };
-      const tokens: number[] = [];
-      let text = "";
-      for await (const next of generator.generate(promptTokens, options)) {
-        if (!flags.json) write(tokenizer ? next.text : `${tokens.length ? "," : ""}${next.token}`);
-        tokens.push(next.token);
-        text += next.text;
-      }
-      const speed = generator.estimate(promptTokens, options);
-      if (flags.json) return printJson({ ...engine.profile(), promptTokens, tokens, text, ...speed });
-      printResult("");
-      printMessage(
-        `${tokens.length} tokens; predicted on ${program.options.target}: ${showCount(speed.tokensPerSecond)} tokens/s, the first after ${showSeconds(speed.firstTokenSeconds)}`,
-      );
-    } finally {
-      await engine.close();
+    const generator = new Generator(engine, { tokenizer, stopTokens: stops });
+    const most = flags.tokens ?? Math.max(1, Math.min(USUAL_TOKENS, generator.context - promptTokens.length));
+    const options = { tokens: most, temperature, topK, topP, ...task };
+    const tokens: number[] = [];
+    let text = "";
+    for await (const next of generator.generate(promptTokens, options)) {
+      if (!flags.json) write(tokenizer ? next.text : `${tokens.length ? "," : ""}${next.token}`);
+      tokens.push(next.token);
+      text += next.text;
     }
+    const speed = generator.estimate(promptTokens, options);
+    if (flags.json) return printJson({ ...engine.profile(), promptTokens, tokens, text, ...speed });
+    printResult("");
+    printMessage(
+      `${tokens.length} tokens; predicted on ${program.options.target}: ${showCount(speed.tokensPerSecond)} tokens/s, the first after ${showSeconds(speed.firstTokenSeconds)}`,
+    );
   });
 }
 
@@ -157,7 +152,7 @@ export function generateCommand(): Command {
     description: "continue a text with a language model",
     example: 'hf:HuggingFaceTB/SmolLM2-135M-Instruct --half --chat --prompt "What is a tile?"',
   };
-  return modelCommand(about, generate)
+  return addEngineFlags(modelCommand(about, generate))
     .option("--prompt <text>", "the text to continue, as it is")
     .addOption(
       new Option("--ids <list>", "the prompt as token ids, as in 5,17,200")
@@ -173,8 +168,5 @@ export function generateCommand(): Command {
     .option("--seed <n>", "the seed of sampling; 0 unless told", wholeNumber(0))
     .option("--stop <list>", "token ids to stop after, besides the model's own", tokenIds)
     .option("--ignore-eos", "do not stop at the model's end-of-text tokens")
-    .option("--tokenizer <folder>", "take the tokenizer from this folder or hf: name")
-    .option("--threads <n>", "threads of the simulator; one for each core unless told", wholeNumber(1))
-    .option("--checked", "check every memory access; slower, with the same results")
-    .addOption(new Option("--device <name>", "where to run; sim unless told").choices(DEVICES));
+    .option("--tokenizer <folder>", "take the tokenizer from this folder or hf: name");
 }

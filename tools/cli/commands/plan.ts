@@ -13,8 +13,9 @@ import { usesReplicas } from "../../../ir/graph/traits.js";
 import type { CompileOptions } from "../../../ir/program/options.js";
 import { writeOptions } from "../../../runtime/options-file.js";
 import { type PlanModel, plan } from "../../../runtime/plan.js";
-import { collect, keepSafe, type ModelFlags, modelCommand, wholeNumber } from "../flags.js";
-import { isCompiled, loadUncompiled, optionsOf } from "../model.js";
+import { collect, type ModelFlags, modelCommand, wholeNumber } from "../flags.js";
+import { loadUncompiled, optionsOf } from "../model.js";
+import { isCompiled, keepSafe } from "../paths.js";
 import { onProgress, printJson, printMessage, printResult } from "../terminal.js";
 
 interface PlanFlags extends ModelFlags {

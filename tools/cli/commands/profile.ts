@@ -4,13 +4,15 @@ import type { Arrays } from "../../../runtime/engine.js";
 import { checkInputs } from "../../../runtime/inputs.js";
 import { type Program, tiledOf } from "../../../runtime/program.js";
 import { profile } from "../../../runtime/report.js";
-import { simulate } from "../../../runtime/simulate.js";
 import { isQuickToRetry } from "../../profiler/profile.js";
 import type { Profile } from "../../profiler/types.js";
+import { withEngine } from "../engine.js";
 import { type ModelFlags, modelCommand } from "../flags.js";
+import { printMisfit, remediesError, withRemedies } from "../misfit.js";
 import { loadModel } from "../model.js";
-import { printFindings, printMisfit, printReport, remediesError, titleOf, withRemedies } from "../report.js";
-import { interruptible, onProgress, printMessage } from "../terminal.js";
+import { titleOf } from "../paths.js";
+import { printFindings, printReport } from "../report.js";
+import { onProgress, printMessage } from "../terminal.js";
 
 interface ProfileFlags extends ModelFlags {
   readonly out?: string;
@@ -22,14 +24,9 @@ interface ProfileFlags extends ModelFlags {
 /** A run adds the trip counts of loops that depend on data, and the host's phases. */
 function afterRun(program: Program, inputs: Arrays): Promise<Profile> {
   checkInputs(tiledOf(program), inputs);
-  return interruptible(async (task) => {
-    const engine = await simulate(program, task);
-    try {
-      await engine.run(inputs, { signal: task.signal });
-      return engine.profile();
-    } finally {
-      await engine.close();
-    }
+  return withEngine(program, {}, async (engine, task) => {
+    await engine.run(inputs, { signal: task.signal });
+    return engine.profile();
   });
 }
 

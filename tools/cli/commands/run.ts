@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { safeFileNames } from "../../../formats/file-names.js";
 import { writeFileAtomically, writeFilesAtomically } from "../../../formats/files.js";
 import { encodeNpy } from "../../../formats/npy.js";
@@ -8,15 +8,15 @@ import { showTable } from "../../../ir/base/table.js";
 import type { Arrays } from "../../../runtime/engine.js";
 import { type EntryOptions, inputsForEntry } from "../../../runtime/entry-points.js";
 import { checkInputs } from "../../../runtime/inputs.js";
-import { DEVICES, type EngineOptions } from "../../../runtime/options.js";
 import { tiledOf } from "../../../runtime/program.js";
-import { simulate } from "../../../runtime/simulate.js";
+import { addEngineFlags, type EngineFlags, withEngine } from "../engine.js";
 import { type ModelFlags, modelCommand, wholeNumber } from "../flags.js";
+import { requireFit } from "../misfit.js";
 import { loadModel } from "../model.js";
-import { printReport, requireFit } from "../report.js";
-import { interruptible, onProgress, printResult } from "../terminal.js";
+import { printReport } from "../report.js";
+import { onProgress, printResult } from "../terminal.js";
 
-interface RunFlags extends ModelFlags, EngineOptions, EntryOptions {
+interface RunFlags extends ModelFlags, EngineFlags, EntryOptions {
   readonly out?: string;
   readonly repeat: number;
   readonly saveWeights?: string;
@@ -33,7 +33,7 @@ function firstValues(array: Arrays[string]): string {
 }
 
 /** Writes the outputs if there is a folder for them, and says what became of each. */
-async function deliver(outputs: Arrays, folder: string | undefined): Promise<string> {
+async function writeOutputs(outputs: Arrays, folder: string | undefined): Promise<string> {
   const stems = safeFileNames(Object.keys(outputs));
   const named = Object.entries(outputs).map(([name, array], i) => ({
     name,
@@ -59,24 +59,19 @@ async function run(model: string, flags: RunFlags): Promise<void> {
     tiledOf(program),
     entry === undefined ? inputs : inputsForEntry(graph, program.inputs, entry, inputs),
   );
-  await interruptible(async (task) => {
-    const { device, threads, checked, repeat } = flags;
-    const engine = await simulate(program, { device, threads, checked, ...task });
-    try {
-      let outputs: Arrays = {};
-      for (let done = 0; done < repeat; done++) {
-        onProgress({ phase: "run", done, total: repeat });
-        outputs = await engine.run(inputs, { signal: task.signal, entry });
-      }
-      const delivered = await deliver(outputs, flags.out);
-      if (flags.saveWeights) await engine.saveCheckpoint(flags.saveWeights);
-      if (!flags.json) printResult(`${delivered}\n`);
-      const profile = engine.profile();
-      if (flags.trace) await writeFileAtomically(flags.trace, profile.toTrace());
-      printReport(profile, flags);
-    } finally {
-      await engine.close();
+  await withEngine(program, flags, async (engine, task) => {
+    const { repeat } = flags;
+    let outputs: Arrays = {};
+    for (let done = 0; done < repeat; done++) {
+      onProgress({ phase: "run", done, total: repeat });
+      outputs = await engine.run(inputs, { signal: task.signal, entry });
     }
+    const listing = await writeOutputs(outputs, flags.out);
+    if (flags.saveWeights) await engine.saveCheckpoint(flags.saveWeights);
+    if (!flags.json) printResult(`${listing}\n`);
+    const profile = engine.profile();
+    if (flags.trace) await writeFileAtomically(flags.trace, profile.toTrace());
+    printReport(profile, flags);
   });
 }
 
@@ -86,13 +81,10 @@ export function runCommand(): Command {
     description: "run a model on its inputs",
     example: "model.onnx --input x=x.npy --out results",
   };
-  return modelCommand(about, run)
+  return addEngineFlags(modelCommand(about, run))
     .option("-o, --out <dir>", "write each output to DIR/<name>.npy; otherwise its first values are printed")
     .option("--entry <name>", "the entry point to run, of a program that has several; the first unless told")
     .option("--repeat <n>", "run this many times, timing each", wholeNumber(1), 1)
-    .option("--threads <n>", "threads of the simulator; one for each core unless told", wholeNumber(1))
-    .option("--checked", "check every memory access; slower, with the same results")
     .option("--save-weights <file>", "afterwards, write the weights and optimiser state as a checkpoint")
-    .option("--trace <file.json>", "write the timeline and the host's phases for Perfetto")
-    .addOption(new Option("--device <name>", "where to run; sim unless told").choices(DEVICES));
+    .option("--trace <file.json>", "write the timeline and the host's phases for Perfetto");
 }

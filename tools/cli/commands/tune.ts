@@ -2,28 +2,16 @@ import { availableParallelism } from "node:os";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { badInput, TilewrightError } from "../../../ir/base/errors.js";
 import { showBytes, showCount, showTable } from "../../../ir/base/table.js";
-import type { Graph } from "../../../ir/graph/graph.js";
-import { type CompileOptions, resolveOptions } from "../../../ir/program/options.js";
 import { writeOptions } from "../../../runtime/options-file.js";
 import { showGrowth } from "../../profiler/diff.js";
-import { type Point, tune } from "../../profiler/tune/search.js";
+import type { Point } from "../../profiler/tune/search.js";
 import { modelCommand, storedDims, wholeNumber } from "../flags.js";
 import { loadUncompiled } from "../model.js";
-import { interruptible, onProgress, printJson, printMessage, printResult } from "../terminal.js";
-import { Pool } from "../tune/pool.js";
+import { interruptible, printJson, printMessage, printResult } from "../terminal.js";
+import { type Budget, type Result, search } from "../tune/budgeted-search.js";
 import { collectAxis, runSweep, type SweepFlags } from "../tune/sweep.js";
 
-interface TuneFlags extends Omit<SweepFlags, "sweep">, Partial<Pick<SweepFlags, "sweep">> {
-  readonly time: number;
-  readonly trials?: number;
-}
-
-interface Result {
-  readonly start: Point;
-  readonly best: Point;
-  readonly trials: number;
-  readonly seconds: number;
-}
+interface TuneFlags extends Omit<SweepFlags, "sweep">, Partial<Pick<SweepFlags, "sweep">>, Budget {}
 
 const LONGEST_SECONDS = 2e6;
 
@@ -58,65 +46,6 @@ function showResult({ start, best, trials, seconds }: Result): string {
       ? "nothing better found"
       : `options for ${Object.keys(best.options.ops ?? {}).length} of ${before.sites.length} ops`;
   return `${table}\n\n${showCount(trials)} trials in ${seconds.toFixed(1)} s: ${found}`;
-}
-
-/** Ctrl-C ends it early, with the best so far. */
-async function search(
-  graph: Graph,
-  options: CompileOptions,
-  flags: TuneFlags,
-  interrupt?: AbortSignal,
-): Promise<Result> {
-  const { threads, time, trials: mostTrials } = flags;
-  const began = performance.now();
-  const elapsed = (): number => (performance.now() - began) / 1000;
-  const stop = new AbortController();
-  interrupt?.addEventListener("abort", () => stop.abort());
-  const deadline = mostTrials ? undefined : setTimeout(() => stop.abort(), time * 1000);
-  let [started, trials, phase] = [0, 0, "compiling"];
-  const ticker = setInterval(
-    () =>
-      onProgress({
-        phase,
-        done: mostTrials ? trials : Math.min(time, Math.floor(elapsed())),
-        total: mostTrials ?? time,
-      }),
-    100,
-  );
-  const pool = new Pool();
-  try {
-    const start = { options, outcome: await pool.evaluate(graph, options, interrupt) };
-    // The first compile is also the slowest, since nothing is warm.
-    let trialSeconds = elapsed() / 2;
-    const { tiles, ioTiles } = resolveOptions(graph, options);
-    const onBest = ({ outcome }: Point): void => {
-      const growth = showGrowth({ before: start.outcome.cycles.total, after: outcome.cycles.total });
-      phase = outcome.fits
-        ? `tuning: ${showCount(outcome.cycles.total)} cycles ${growth}`
-        : `tuning: needs ${showBytes(outcome.maxTileBytes)}`;
-    };
-    onBest(start);
-    const best = await tune({
-      start,
-      tiles: tiles - ioTiles,
-      lanes: threads,
-      signal: stop.signal,
-      onBest,
-      trialsLeft: () => (mostTrials ? mostTrials - started : (threads * (time - elapsed())) / trialSeconds),
-      evaluate: async (changed) => {
-        const from = elapsed();
-        started++;
-        const outcome = await pool.evaluate(graph, changed, stop.signal);
-        trialSeconds += (elapsed() - from - trialSeconds) / Math.min(4, ++trials);
-        return outcome;
-      },
-    });
-    return { start, best, trials, seconds: elapsed() };
-  } finally {
-    clearTimeout(deadline);
-    clearInterval(ticker);
-    await pool.close();
-  }
 }
 
 async function run(model: string, flags: TuneFlags): Promise<void> {

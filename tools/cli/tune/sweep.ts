@@ -16,7 +16,7 @@ import {
 } from "../../profiler/sweep.js";
 import type { ModelFlags } from "../flags.js";
 import { loadUncompiled } from "../model.js";
-import { titleOf } from "../report.js";
+import { titleOf } from "../paths.js";
 import { onProgress, printJson, printMessage, printResult } from "../terminal.js";
 import { Pool } from "./pool.js";
 
@@ -92,13 +92,8 @@ async function measure(model: string, flags: SweepFlags): Promise<SweepPoint[]> 
         axes.flatMap(({ name }, i) => (isOption(name) === options ? [[name, settings[i] as never]] : [])),
       );
     const dim = axes.every(({ name }) => isOption(name)) ? flags.dim : { ...flags.dim, ...named(false) };
-    const key = JSON.stringify(dim ?? {});
     // One at a time, since a user's module may trace asynchronously. A model that cannot be read ends the sweep.
-    const loaded = loading.then(async () => {
-      const found = await loadUncompiled(model, { ...flags, dim }, named(true), graphs.get(key));
-      graphs.set(key, found.graph);
-      return found;
-    });
+    const loaded = loading.then(() => loadUncompiled(model, { ...flags, dim }, named(true), graphs));
     loading = loaded;
     const { graph, options } = await loaded;
     try {

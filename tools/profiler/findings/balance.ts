@@ -1,9 +1,10 @@
 // Findings on tiles that wait for other tiles.
-import { sum } from "../../../ir/base/shape.js";
+import { showType, sum } from "../../../ir/base/shape.js";
 import { showCount, showShare } from "../../../ir/base/table.js";
-import { type Spread, showVariableType, stepSpread, tileCountOf } from "../queries.js";
+import { type Spread, stepSpread, tileCountOf } from "../queries.js";
 import type { StepProfile, Total } from "../types.js";
-import { type Facts, LISTED, mostOf, NOTABLE, plural, type Rule, showOps } from "./facts.js";
+import type { Facts } from "./facts.js";
+import { LISTED, NOTABLE, opsRankedBy, plural, type Rule, showOps } from "./rule.js";
 
 /** A step is uneven when its busiest tile has this many times the mean of the work. */
 const UNEVEN = 3;
@@ -53,7 +54,7 @@ const idleInAll: Rule = (facts) => {
       detail: "It waits for the busiest tile in each compute step. These are its longest waits:",
       advice: `Sizes seldom divide evenly among the tiles.${facts.sequential ? "" : " A larger batch gives the planner more ways to cut them."}`,
       share,
-      listed: mostOf(facts, (op) => lost[op].cycles).slice(0, LISTED),
+      listed: opsRankedBy(facts, (op) => lost[op].cycles).slice(0, LISTED),
     },
   ];
 };
@@ -94,7 +95,7 @@ export const unevenExchange: Rule = (facts) =>
       title: `A few tiles hold up the exchange of ${showOps(facts, total)}`,
       detail:
         `Tile ${tile} ${reads.includes(variable) ? "sends" : "receives"} for ${showCount(most)} cycles, and the mean is ${showCount(mean)}: ` +
-        `“${culprit.name}”, ${showVariableType(culprit)}, lies on ${plural(tileCountOf(culprit), "tile")}. The wait is ${showShare(share, 1)} of the cycles.`,
+        `“${culprit.name}”, ${showType(culprit)}, lies on ${plural(tileCountOf(culprit), "tile")}. The wait is ${showShare(share, 1)} of the cycles.`,
       advice:
         "A tile moves 4 bytes a cycle. Spread that tensor over more tiles, or leave its mapping to the compiler.",
       share,

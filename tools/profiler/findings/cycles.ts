@@ -4,18 +4,18 @@ import { showCount, showShare } from "../../../ir/base/table.js";
 import { isRelayout } from "../graph.js";
 import type { Total } from "../types.js";
 import { SHORT_STEP_CYCLES } from "./balance.js";
+import type { Facts } from "./facts.js";
 import {
   type Draft,
-  type Facts,
   LARGE,
   LISTED,
   moreMicroBatches,
-  mostOf,
   NOTABLE,
+  opsRankedBy,
   plural,
   ROUNDS_DIFFERENTLY,
   type Rule,
-} from "./facts.js";
+} from "./rule.js";
 
 const COLLECTIVES = ["allReduce", "reduceScatter", "allGather"];
 
@@ -67,7 +67,7 @@ export const costliestOps: Rule = (facts) => {
 };
 
 export const rearrangements: Rule = (facts) => {
-  const all = mostOf(facts, (id) => (isRelayout(facts.ops[id]) ? facts.ops[id].cycles : 0));
+  const all = opsRankedBy(facts, (id) => (isRelayout(facts.ops[id]) ? facts.ops[id].cycles : 0));
   const share = sum(all.map(({ cycles }) => cycles)) / facts.opCycles;
   if (share < NOTABLE / 3) return [];
   const count = sum(all.map(({ ops }) => ops.length));

@@ -9,9 +9,10 @@ import { showGrowth } from "../diff.js";
 import type { Finding, Suggestion } from "../types.js";
 import { idleTiles, unevenExchange } from "./balance.js";
 import { costliestOps, halfMath, precision, randomBits, rearrangements, smallSteps } from "./cycles.js";
-import type { Draft, Facts, Rule, Trial } from "./facts.js";
+import type { Facts } from "./facts.js";
 import { hostIo, idleIpus } from "./machine.js";
 import { memory } from "./memory.js";
+import type { Draft, Rule, Trial } from "./rule.js";
 
 /** The estimate of the same model with some options changed, or nothing if they are refused. */
 export type Replan = (change: CompileOptions) => Promise<Report | undefined>;

@@ -3,16 +3,8 @@ import { describeEmptyIpus } from "../../../compiler/cost/empty-ipus.js";
 import { ioTilesFor } from "../../../compiler/cost/io-room.js";
 import { sum } from "../../../ir/base/shape.js";
 import { showCount, showShare } from "../../../ir/base/table.js";
-import {
-  type Facts,
-  LARGE,
-  LISTED,
-  moreMicroBatches,
-  mostOf,
-  NOTABLE,
-  type Rule,
-  type Trial,
-} from "./facts.js";
+import type { Facts } from "./facts.js";
+import { LARGE, LISTED, moreMicroBatches, NOTABLE, opsRankedBy, type Rule, type Trial } from "./rule.js";
 
 /** Trips of a loop that make its start and end count for little. */
 const ENOUGH_TRIPS = 16;
@@ -36,7 +28,7 @@ function ioTilesTrial({ options, memory, steps, sequential }: Facts): Trial[] {
 export const hostIo: Rule = (facts) => {
   const { hostIo: cycles, total } = facts.cycles;
   if (cycles < 3 * NOTABLE * total) return [];
-  const listed = mostOf(facts, (op) => facts.ops[op].breakdown.hostIo);
+  const listed = opsRankedBy(facts, (op) => facts.ops[op].breakdown.hostIo);
   const transfers = sum(listed.map((each) => each.cycles));
   const sends = facts.steps.some(
     ({ op, kind, writes }) => op === listed[0]?.ops[0] && kind === "stream" && writes.length > 0,

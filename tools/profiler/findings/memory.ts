@@ -2,8 +2,9 @@
 import { fullestPosition } from "../../../compiler/cost/peak.js";
 import { sum } from "../../../ir/base/shape.js";
 import { showBytes, showShare } from "../../../ir/base/table.js";
-import { liveAt, livenessOf, spreadOf } from "../queries.js";
-import { type Facts, LISTED, plural, ROUNDS_DIFFERENTLY, type Rule, type Trial } from "./facts.js";
+import { liveAt, livenessAt, spreadOf } from "../queries.js";
+import type { Facts } from "./facts.js";
+import { LISTED, plural, ROUNDS_DIFFERENTLY, type Rule, type Trial } from "./rule.js";
 
 const NEARLY_FULL = 0.85;
 
@@ -42,7 +43,7 @@ export const memory: Rule = (facts) => {
   if (fits && maxTileBytes < NEARLY_FULL * tileCapacityBytes) return [];
   const tile = { ipu: fullestTile.ipu, tile: fullestTile.tile };
   const { mean } = spreadOf(facts.tiles[tile.ipu].bytes);
-  const peak = fullestPosition(livenessOf(facts, tile).bytes, facts.order);
+  const peak = fullestPosition(livenessAt(facts, tile).bytes, facts.order);
   const atPeak = liveAt(facts, tile, peak);
   const step = facts.order[peak] >= 0 ? facts.order[peak] : undefined;
   const over = sum(facts.tiles.map(({ bytes }) => bytes.filter((each) => each > tileCapacityBytes).length));

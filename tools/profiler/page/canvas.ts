@@ -1,5 +1,6 @@
 // Colours and pointers for the dense views.
-import { type Child, hideTip, showTip } from "./dom.js";
+import type { Child } from "./dom.js";
+import { hideTip, showTip } from "./tooltip.js";
 
 export type Rgb = readonly [number, number, number];
 
@@ -86,4 +87,10 @@ export function pointable<T>(
 export function roundStep(least: number): number {
   const power = 10 ** Math.floor(Math.log10(least));
   return ([1, 2, 5, 10].find((factor) => factor * power >= least) ?? 10) * power;
+}
+
+/** Calls `draw` when what a canvas shows may be stale: the window's size or its colours have changed. */
+export function whenRestyled(draw: () => void): void {
+  addEventListener("resize", draw);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 }

@@ -1,8 +1,9 @@
 // Line and area charts, by uPlot, in the page's colours.
 import uPlot from "uplot";
 import { colour, FONT } from "./canvas.js";
-import { type Child, h, hideTip, showTip, showTipAt } from "./dom.js";
+import { type Child, h } from "./dom.js";
 import { moved, moves, onKeys } from "./keys.js";
+import { hideTip, showTip, showTipAt } from "./tooltip.js";
 
 export interface Series {
   readonly values: ArrayLike<number | null>;

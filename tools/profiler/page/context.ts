@@ -1,15 +1,11 @@
-// What the views of a profile share: its data, the selection, and names for things.
+// What the views of a profile share: its data, the selection and the settings.
 
-import type { Place, TileMemory } from "../../../compiler/cost/memory.js";
-import type { Cycles } from "../../../compiler/cost/report.js";
-import { showCount, showShare } from "../../../ir/base/table.js";
+import type { Place } from "../../../compiler/cost/memory.js";
 import type { ProfileData } from "../html.js";
 import { allLayers, type Layer, layersOf } from "../layers.js";
 import { usersOf } from "../queries.js";
-import { ACTIVITY_NAMES } from "../timeline.js";
-import { layerTotal, showRepeats, totalsOf } from "../totals.js";
+import { layerTotal, totalsOf } from "../totals.js";
 import type { Total, Totals } from "../types.js";
-import { bar, type Child, span, swatch } from "./dom.js";
 
 export type Tile = Required<Place>;
 
@@ -98,28 +94,9 @@ export interface View {
   update(): void;
 }
 
-/** Keys are also the names of their colours. */
-export const PARTS: Record<Exclude<keyof Cycles, "total">, string> = {
-  compute: "Compute",
-  exchange: "Exchange",
-  sync: "Sync",
-  hostIo: "Host I/O",
-};
+export type Named = Pick<Total, "name" | "kind" | "ops">;
 
-export const CATEGORIES: Record<keyof TileMemory, string> = {
-  stacks: "Stacks",
-  code: "Code",
-  exchangeCode: "Exchange code",
-  vertexState: "Vertex state",
-  constants: "Constants",
-  state: "Weights and state",
-  temporaries: "Temporaries",
-  gaps: "Gaps",
-};
-
-type Named = Pick<Total, "name" | "kind" | "ops">;
-
-function totalKey({ name, kind, ops }: Named): string {
+export function totalKey({ name, kind, ops }: Named): string {
   return JSON.stringify([name, kind, ops[0], ops.length]);
 }
 
@@ -134,98 +111,4 @@ export function modelOf(data: ProfileData): Model {
     if (role !== "temporary" && users[id].length) heldBytes[users[id][0]] += tiles.length * blockBytes;
   const totalIndex = new Map(totals.map((total, index) => [totalKey(total), index]));
   return { data, model, totalsBy, totals, totalIndex, users, heldBytes };
-}
-
-/** Selects a total, or its op if it has only one. */
-export function selectionOf({ totalIndex }: Model, total: Named): Selection {
-  return total.ops.length > 1
-    ? { total: totalIndex.get(totalKey(total)), op: undefined }
-    : { total: undefined, op: total.ops[0] };
-}
-
-/** It is the selected total, or has the selected op. */
-export function isSelected(context: Context, row: Named): boolean {
-  const { total, op } = context.selection;
-  if (op !== undefined) return row.ops.includes(op);
-  return total !== undefined && selectionOf(context, row).total === total;
-}
-
-export function entriesOf<K extends string, V>(record: Readonly<Record<K, V>>): [K, V][] {
-  return Object.entries(record) as [K, V][];
-}
-
-export function cyclesBar(cycles: Cycles, whole: number): HTMLElement {
-  return bar(
-    entriesOf(PARTS).map(([part]) => [part, cycles[part]]),
-    whole,
-  );
-}
-
-export function withShare(part: number, whole: number): Child {
-  return [showCount(part), " ", span("share", showShare(part, whole))];
-}
-
-export function showTile({ ipus }: ProfileData, { ipu, tile }: Tile): string {
-  return ipus.length > 1 ? `IPU ${ipu}, tile ${tile}` : `Tile ${tile}`;
-}
-
-export function totalLabel({ name, kind, count }: Pick<Total, "name" | "kind" | "count">): Child {
-  const note = [kind !== name && kind, showRepeats({ count })].filter(Boolean).join(" ");
-  return [name, note && [" ", span("kind", note)]];
-}
-
-export function opLabel({ ops }: ProfileData, op: number): Child {
-  return totalLabel({ ...ops[op], count: 1 });
-}
-
-/** The op that made a variable, or for a weight the first to use it, with its layer if its name does not say. */
-export function showUser({ data, users }: Model, variable: number): string {
-  const own = data.variables[variable];
-  const op = data.ops[own.role === "temporary" ? (own.op ?? -1) : (users[variable][0] ?? own.op ?? -1)];
-  if (!op) return own.kind;
-  const place = op.name.startsWith(op.layer) ? op.name : op.layer;
-  return place === own.name || place === op.kind ? op.kind : `${op.kind} ${place}`;
-}
-
-export function stepLabel({ steps }: ProfileData, step: number): Child {
-  const { activity, kind } = steps[step];
-  return [
-    swatch(activity),
-    `Step ${step}: ${kind === "while" || kind === "if" ? `${kind} test` : ACTIVITY_NAMES[activity]}`,
-  ];
-}
-
-export function stepsOf({ steps }: ProfileData, ops: readonly number[]): number[] {
-  const wanted = new Set(ops);
-  return [...steps.keys()].filter((step) => wanted.has(steps[step].op));
-}
-
-/** The ops that the selection stands for, or none if it is the whole program. */
-export function selectedOps({ totals, selection: { total, op } }: Context): readonly number[] | undefined {
-  return op !== undefined ? [op] : total === undefined ? undefined : totals[total].ops;
-}
-
-export function selectedSteps(context: Context): number[] | undefined {
-  const [{ step }, ops] = [context.selection, selectedOps(context)];
-  return step !== undefined ? [step] : ops && stepsOf(context.data, ops);
-}
-
-export function variablesOf({ steps }: ProfileData, ids: readonly number[]): number[] {
-  return [...new Set(ids.flatMap((step) => [...steps[step].reads, ...steps[step].writes]))];
-}
-
-/** The selection after a change. */
-export function changed({ data, totals, users }: Model, before: Selection, change: Selection): Selection {
-  let { total, op, step, tile, variable } = { ...before, ...change };
-  const opsOf = (): readonly number[] | undefined => (op === undefined ? totals[total ?? -1]?.ops : [op]);
-  const usesVariable = (): boolean | undefined =>
-    opsOf()?.some((each) => users[variable ?? -1]?.includes(each));
-  if (change.step !== undefined) op = data.steps[change.step].op;
-  else if (change.variable !== undefined && !("op" in change) && !usesVariable())
-    op = data.variables[change.variable].op ?? users[change.variable][0];
-  if (step !== undefined && data.steps[step].op !== op) step = undefined;
-  if (total !== undefined && op !== undefined && !totals[total].ops.includes(op)) total = undefined;
-  if (("op" in change || "step" in change) && !("variable" in change) && usesVariable() === false)
-    variable = undefined;
-  return { total, op, step, tile, variable };
 }

@@ -10,8 +10,8 @@ import {
   type TotalChange,
 } from "../diff.js";
 import { showRepeats } from "../totals.js";
-import { entriesOf, PARTS } from "./context.js";
 import { bar, card, choice, div, fill, h, legend, masthead, matches, searchBox, span, stat } from "./dom.js";
+import { entriesOf, PARTS } from "./labels.js";
 import { Table } from "./table.js";
 
 function toneOf({ before, after }: Change): string {

@@ -42,7 +42,7 @@ export interface Picture {
   readonly height: number;
 }
 
-export function laidOut({ nodes, edges }: LayerGraph): Picture {
+export function layOut({ nodes, edges }: LayerGraph): Picture {
   const graph = new Graph().setGraph({ nodesep: 18, edgesep: 8, ranksep: 26, marginy: MARGIN });
   const boxes = new Map<string, NodeLabel>(
     nodes.map(({ total, layer, part }, i) => [
@@ -80,7 +80,7 @@ function placed(element: HTMLElement, { x = 0, y = 0, width, height }: NodeLabel
 }
 
 /** Puts an element for each node in its place, over the edges. */
-export function drawn(picture: Picture, nodes: readonly HTMLElement[], room: number): HTMLElement {
+export function drawPicture(picture: Picture, nodes: readonly HTMLElement[], room: number): HTMLElement {
   const { boxes, curves, width, height } = picture;
   const terminals = Object.entries({ in: "from other ops", out: "to other ops" }).map(([end, text]) => {
     const box = boxes.get(end);

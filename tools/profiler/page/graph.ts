@@ -6,10 +6,11 @@ import { type GraphNode, graphOf, isRelayout, type LayerGraph } from "../graph.j
 import { allLayers, type Layer } from "../layers.js";
 import { layerTotal, showRepeats } from "../totals.js";
 import type { Total } from "../types.js";
-import { type Context, isSelected, NO_OPS, selectedOps, selectionOf, type View } from "./context.js";
+import { type Context, NO_OPS, type View } from "./context.js";
 import { button, type Child, card, div, fill, h, span } from "./dom.js";
-import { drawn, laidOut, type Picture } from "./graph-layout.js";
+import { drawPicture, layOut, type Picture } from "./graph-layout.js";
 import { rove } from "./keys.js";
+import { isSelected, selectedOps, selectionOf } from "./selection.js";
 import { settingChoice, settingOf } from "./settings.js";
 
 const MEASURES = { cycles: "Cycles", moved: "Bytes moved", held: "Weights and state" };
@@ -126,7 +127,7 @@ export function graphView(context: Context): View {
     const fresh = shown?.key !== key;
     if (!shown || fresh) {
       const graph = graphOf(data, layer, { shows, part });
-      shown = { key, graph, picture: laidOut(graph) };
+      shown = { key, graph, picture: layOut(graph) };
     }
     const { graph, picture } = shown;
     const nodes = nodeElements(context, graph.nodes, measure, (node) => {
@@ -151,7 +152,10 @@ export function graphView(context: Context): View {
       trains && settingChoice(context, "pass", PASSES, pass),
       settingChoice(context, "colour", MEASURES, measure),
     );
-    fill(frame, nodes.length ? drawn(picture, nodes, frame.clientWidth) : div("empty", "Nothing to show."));
+    fill(
+      frame,
+      nodes.length ? drawPicture(picture, nodes, frame.clientWidth) : div("empty", "Nothing to show."),
+    );
     if (!fresh) return;
     const first = nodes[Math.max(0, selected)];
     frame.scrollTop = 0;

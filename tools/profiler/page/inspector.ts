@@ -1,28 +1,26 @@
 // The panel beside the views, which says all that is known of the selection.
 
 import { grouped } from "../../../ir/base/grouped.js";
-import { showShape, sizeBytes, sum } from "../../../ir/base/shape.js";
+import { showShape, showType, sizeBytes, sum } from "../../../ir/base/shape.js";
 import { showBytes, showCount, showShare } from "../../../ir/base/table.js";
-import { showBlock, showVariableType, stepSpread, tileCountOf } from "../queries.js";
+import { showBlock, stepSpread, tileCountOf } from "../queries.js";
 import { totalOf } from "../totals.js";
 import type { Total } from "../types.js";
+import type { Context, Selection, Tile } from "./context.js";
+import { bar, button, type Child, div, h, pairs, span, swatch } from "./dom.js";
 import {
   CATEGORIES,
-  type Context,
   cyclesBar,
   entriesOf,
   opLabel,
   PARTS,
-  type Selection,
   showTile,
   showUser,
   stepLabel,
-  stepsOf,
-  type Tile,
   totalLabel,
   withShare,
-} from "./context.js";
-import { bar, button, type Child, div, h, pairs, span, swatch } from "./dom.js";
+} from "./labels.js";
+import { stepsOf } from "./selection.js";
 
 const LISTED = 40;
 const PASS_NAMES = { forward: "Forward", recompute: "Recomputing", backward: "Backward", update: "Update" };
@@ -135,7 +133,7 @@ function stepSection(context: Context, id: number): HTMLElement {
   const tensors = (title: string, ids: readonly number[]): Child =>
     links(title, ids, selection.variable, (variable) => [
       data.variables[variable].name,
-      showVariableType(data.variables[variable]),
+      showType(data.variables[variable]),
       () => context.go({ select: { variable }, tab: "tensors", set: { findTensor: undefined } }),
     ]);
   return section(
@@ -175,7 +173,7 @@ function variableSection(context: Context, id: number): HTMLElement {
     variable.name,
     h("p", {}, [variable.role, showUser(context, id), variable.source].filter(Boolean).join(" · ")),
     pairs([
-      ["Type", showVariableType(variable)],
+      ["Type", showType(variable)],
       ["Block", `${showShape(variable.blockShape)}, ${showBytes(variable.blockBytes)}`],
       room >= 2 && ["Room for", `${showCount(room)} such: padding, or a stack`],
       ["Blocks", showCount(variable.tiles.length)],

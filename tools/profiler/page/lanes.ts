@@ -1,4 +1,5 @@
 // Paints one tile group's lane of the timeline: time across, tiles down, and each pixel the mean of what it covers.
+import { firstIndexWhere } from "../../../ir/base/binary-search.js";
 import type { TileGroup } from "../../../ir/program/program.js";
 import type { ProfileData } from "../html.js";
 import { partsOfPath } from "../layers.js";
@@ -16,24 +17,24 @@ const UNSELECTED = 0.35;
 
 /** Of periods in order, those that overlap `view`. */
 export function within<T extends Period>(periods: readonly T[], view: Period): T[] {
-  let [low, high] = [0, periods.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (periods[middle].end < view.start) low = middle + 1;
-    else high = middle;
-  }
-  while (high < periods.length && periods[high].start <= view.end) high++;
-  return periods.slice(low, high);
+  const first = firstIndexWhere(periods.length, (i) => periods[i].end >= view.start);
+  let end = first;
+  while (end < periods.length && periods[end].start <= view.end) end++;
+  return periods.slice(first, end);
 }
 
-export interface Layer extends Period {
+export interface LayerStretch extends Period {
   readonly name: string;
 }
 
 const LAYER_LEVELS = [1, 2, 3, 4, 5];
 
 /** Joins ops whose layers start with the same `depth` parts, such as "layer1.0". */
-function layersOf(stretches: readonly OpStretch[], { ops }: ProfileData, depth: number): Layer[] {
+function layerStretches(
+  stretches: readonly OpStretch[],
+  { ops }: ProfileData,
+  depth: number,
+): LayerStretch[] {
   const names = ops.map(({ layer }) => partsOfPath(layer).slice(0, depth).join(""));
   const layers: { name: string; start: number; end: number }[] = [];
   for (const { op, start, end } of stretches) {
@@ -53,7 +54,7 @@ export class Lane {
   /** In which the whole group waits for another, or for the run to end. */
   readonly waits: readonly Period[];
   /** From coarse to fine. */
-  readonly layers: readonly Layer[][];
+  readonly layers: readonly LayerStretch[][];
   /** For each step, the mean cycles of the tiles in each row of pixels. */
   private readonly means = new Map<StepProfile, Float32Array>();
 
@@ -67,7 +68,7 @@ export class Lane {
     this.waits = [...this.spans, { start: data.cycles.total }]
       .map(({ start }, i) => ({ start: this.spans[i - 1]?.end ?? 0, end: start }))
       .filter(({ start, end }) => end - start > 1);
-    this.layers = LAYER_LEVELS.map((depth) => layersOf(this.stretches, data, depth));
+    this.layers = LAYER_LEVELS.map((depth) => layerStretches(this.stretches, data, depth));
   }
 
   /** What the group may be waiting for. */

@@ -2,25 +2,16 @@
 
 import type { Place } from "../../../compiler/cost/memory.js";
 import { fullestPosition } from "../../../compiler/cost/peak.js";
-import { range } from "../../../ir/base/shape.js";
+import { range, showType } from "../../../ir/base/shape.js";
 import { showBytes, showCount } from "../../../ir/base/table.js";
-import { liveAt, livenessOf, showVariableType, spreadOf } from "../queries.js";
+import { liveAt, livenessAt, spreadOf } from "../queries.js";
 import type { VariableProfile } from "../types.js";
 import { colour } from "./canvas.js";
 import { BYTE_STEPS, Chart } from "./chart.js";
-import {
-  CATEGORIES,
-  type Context,
-  entriesOf,
-  NO_OPS,
-  opLabel,
-  selectedSteps,
-  showTile,
-  showUser,
-  stepLabel,
-  type View,
-} from "./context.js";
+import { type Context, NO_OPS, type View } from "./context.js";
 import { bar, button, card, choice, div, fill, legend, pairs, span, swatch } from "./dom.js";
+import { CATEGORIES, entriesOf, opLabel, showTile, showUser, stepLabel } from "./labels.js";
+import { selectedSteps } from "./selection.js";
 import { settingChoice, settingOf } from "./settings.js";
 import { Table } from "./table.js";
 
@@ -43,7 +34,7 @@ export function memoryView(context: Context): View {
     [
       { label: "Variable", style: "wide", value: (id) => variables[id].name },
       { label: "Op", style: "wide muted", value: (id) => showUser(context, id) },
-      { label: "Type", style: "muted", value: (id) => showVariableType(variables[id]) },
+      { label: "Type", style: "muted", value: (id) => showType(variables[id]) },
       { label: "Role", style: "muted", value: (id) => variables[id].role },
       { label: "Bytes", style: "number", value: sizeOf, show: (id) => showCount(sizeOf(id)) },
       { label: "", style: "chart", show: (id) => bar([[ROLES[variables[id].role], sizeOf(id)]], largest) },
@@ -85,7 +76,7 @@ export function memoryView(context: Context): View {
   };
 
   const showSteps = (place: Place): void => {
-    const { bytes } = livenessOf(data, place);
+    const { bytes } = livenessAt(data, place);
     const peak = fullestPosition(bytes, order);
     const own = new Set(selectedSteps(context));
     const chosen = [...order.keys()].filter((at) => own.has(order[at]));
@@ -94,9 +85,9 @@ export function memoryView(context: Context): View {
     // Loading the weights can take more steps than a run, and is shown only if the peak is there.
     const positions = [...order.keys()].filter((each) => order[each] >= 0 || each === peak);
     positions.push(positions.at(-1) ?? 0);
-    const lasting = (role: string): number =>
+    const bytesInRole = (role: string): number =>
       live.reduce((total, item) => total + (variables[item.variable].role === role ? item.bytes : 0), 0);
-    const [constants, state] = [lasting("constant"), lasting("state")];
+    const [constants, state] = [bytesInRole("constant"), bytesInRole("state")];
     const labelAt = (position: number) =>
       (order[position] ?? -1) < 0
         ? "a step outside the run"

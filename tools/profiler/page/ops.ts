@@ -3,17 +3,10 @@ import { sum } from "../../../ir/base/shape.js";
 import { showBytes, showCount, showShare } from "../../../ir/base/table.js";
 import { commonTo, showRepeats, totalOf } from "../totals.js";
 import type { Total } from "../types.js";
-import {
-  type Context,
-  cyclesBar,
-  entriesOf,
-  isSelected,
-  PARTS,
-  selectionOf,
-  type View,
-  withShare,
-} from "./context.js";
+import type { Context, View } from "./context.js";
 import { card, div, fill, legend, matches, span } from "./dom.js";
+import { cyclesBar, entriesOf, PARTS, withShare } from "./labels.js";
+import { isSelected, selectionOf } from "./selection.js";
 import { settingChoice, settingOf, settingSearch } from "./settings.js";
 import { Table } from "./table.js";
 

@@ -2,11 +2,10 @@
 import { showCount } from "../../../ir/base/table.js";
 import type { ProfileData } from "../html.js";
 import { Address, type PageState, readAddress } from "./address.js";
+import { whenRestyled } from "./canvas.js";
 import {
   type Change,
   type Context,
-  changed,
-  entriesOf,
   type Model,
   modelOf,
   NO_OPS,
@@ -14,16 +13,19 @@ import {
   type Tab,
   type View,
 } from "./context.js";
-import { button, div, fill, h, hideTip, masthead, whenRestyled } from "./dom.js";
+import { button, div, fill, h, masthead } from "./dom.js";
 import { graphView } from "./graph.js";
 import { inspect } from "./inspector.js";
 import { moved, moves, onKeys } from "./keys.js";
+import { entriesOf } from "./labels.js";
 import { memoryView } from "./memory.js";
 import { opsView } from "./ops.js";
+import { selectionAfter } from "./selection.js";
 import { summaryView } from "./summary.js";
 import { tensorsView } from "./tensors.js";
 import { tilesView } from "./tiles.js";
 import { timelineView } from "./timeline.js";
+import { hideTip } from "./tooltip.js";
 
 const VIEWS: Record<Tab, (context: Context) => View> = {
   summary: summaryView,
@@ -38,7 +40,7 @@ const VIEWS: Record<Tab, (context: Context) => View> = {
 const INPUTS_SHOWN = 2;
 const NOTHING = { ...NO_OPS, tile: undefined, variable: undefined };
 
-function factsOf({ target, options, ipus, inputs }: ProfileData): (string | false)[] {
+function mastheadFacts({ target, options, ipus, inputs }: ProfileData): (string | false)[] {
   const count = (n: number, what: string): string | false => n > 1 && `${showCount(n)} ${what}`;
   return [
     target,
@@ -56,10 +58,14 @@ function factsOf({ target, options, ipus, inputs }: ProfileData): (string | fals
   ];
 }
 
-/** A view's settings last, except those that would hide a new selection. */
-function after(model: Model, before: PageState, { tab = before.tab, select = {}, set }: Change): PageState {
-  const selection = changed(model, before.selection, select);
-  const { layer, part, only, metric, ...lasting } = before.settings;
+/** Settings are kept, except those that would hide a new selection. */
+function stateAfter(
+  model: Model,
+  before: PageState,
+  { tab = before.tab, select = {}, set }: Change,
+): PageState {
+  const selection = selectionAfter(model, before.selection, select);
+  const { layer, part, only, metric, ...kept } = before.settings;
   const keepsPlace = (["op", "total"] as const).every((key) =>
     [undefined, before.selection[key]].includes(selection[key]),
   );
@@ -67,7 +73,7 @@ function after(model: Model, before: PageState, { tab = before.tab, select = {},
   const keepsMetric =
     metric === "memory" || selection.step === undefined || selection.step === before.selection.step;
   const settings = {
-    ...lasting,
+    ...kept,
     ...(keepsPlace && { layer, part, only }),
     ...(keepsMetric && { metric }),
     ...set,
@@ -94,18 +100,18 @@ export function showProfile(title: string, data: ProfileData): void {
       return state.settings;
     },
     go(change) {
-      state = after(context, state, change);
+      state = stateAfter(context, state, change);
       address[change.passing ? "replace" : "push"](state);
       update();
     },
     select: (select) => context.go({ select }),
     note(set) {
-      state = after(context, state, { set });
+      state = stateAfter(context, state, { set });
       address.replace(state);
     },
     reveal(tab, selection) {
       views.delete(tab);
-      state = { tab, selection: changed(model, {}, selection), settings: {} };
+      state = { tab, selection: selectionAfter(model, {}, selection), settings: {} };
       address.push(state);
       update();
       const target = main.querySelector<HTMLElement>("[aria-selected=true]");
@@ -146,7 +152,7 @@ export function showProfile(title: string, data: ProfileData): void {
       main.focus({ preventScroll: true });
   };
   document.body.append(
-    masthead(title, factsOf(data)),
+    masthead(title, mastheadFacts(data)),
     h("nav", { role: "tablist" }, tabs),
     div("body", main, aside),
   );

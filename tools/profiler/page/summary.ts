@@ -5,19 +5,10 @@ import { sum } from "../../../ir/base/shape.js";
 import { showBytes, showCount, showSeconds, showShare } from "../../../ir/base/table.js";
 import type { ProfileData } from "../html.js";
 import type { Finding, ListedOps, Total } from "../types.js";
-import {
-  type Context,
-  cyclesBar,
-  entriesOf,
-  isSelected,
-  PARTS,
-  selectionOf,
-  type Tab,
-  totalLabel,
-  type View,
-  withShare,
-} from "./context.js";
+import type { Context, Tab, View } from "./context.js";
 import { bar, button, card, div, fill, h, legend, span, stat } from "./dom.js";
+import { cyclesBar, entriesOf, PARTS, totalLabel, withShare } from "./labels.js";
+import { isSelected, selectionOf } from "./selection.js";
 import { settingChoice, settingOf } from "./settings.js";
 import { Table } from "./table.js";
 import { TileMap } from "./tile-map.js";

@@ -2,9 +2,9 @@
 import { range } from "../../../ir/base/shape.js";
 import { showBytes, showCount, showSeconds } from "../../../ir/base/table.js";
 import { bestPoint, type Sweep, type SweepFigures, type SweepPoint } from "../sweep.js";
-import { distinct } from "./canvas.js";
+import { distinct, whenRestyled } from "./canvas.js";
 import { BYTE_STEPS, Chart, type Plot } from "./chart.js";
-import { card, div, h, masthead, pairs, span, whenRestyled } from "./dom.js";
+import { card, div, h, masthead, pairs, span } from "./dom.js";
 import { type Column, Table } from "./table.js";
 
 interface Figure extends Pick<Plot, "showY" | "ySteps"> {

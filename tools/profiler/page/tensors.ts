@@ -1,16 +1,19 @@
 // Which tile holds which block of a tensor. A block and its tiles have one colour.
-import { showShape } from "../../../ir/base/shape.js";
+import { showShape, showType } from "../../../ir/base/shape.js";
 import { showBytes, showCount } from "../../../ir/base/table.js";
-import { showBlock, showVariableType, tileCountOf } from "../queries.js";
+import { showBlock, tileCountOf } from "../queries.js";
 import { type Sheet, sheetOf } from "../sheet.js";
 import type { VariableProfile } from "../types.js";
 import { colour, outline, pointable, surface } from "./canvas.js";
-import { type Context, selectedSteps, showUser, type View, variablesOf } from "./context.js";
-import { card, div, fill, h, legend, matches, showTipAt, span } from "./dom.js";
+import type { Context, View } from "./context.js";
+import { card, div, fill, h, legend, matches, span } from "./dom.js";
 import { moved, moves, onKeys } from "./keys.js";
+import { showUser } from "./labels.js";
+import { selectedSteps, variablesOf } from "./selection.js";
 import { settingChoice, settingOf, settingSearch } from "./settings.js";
 import { Table } from "./table.js";
 import { TileMap } from "./tile-map.js";
+import { showTipAt } from "./tooltip.js";
 
 const HEIGHT = 220;
 const LISTED = 6;
@@ -51,7 +54,7 @@ export function tensorsView(context: Context): View {
       { label: "Name", style: "wide", value: (id) => variables[id].name },
       { label: "Op", style: "wide muted", value: (id) => showUser(context, id) },
       { label: "Role", style: "muted", value: (id) => variables[id].role },
-      { label: "Type", value: (id) => showVariableType(variables[id]) },
+      { label: "Type", value: (id) => showType(variables[id]) },
       { label: "Block", value: (id) => showShape(variables[id].blockShape) },
       { label: "Tiles", style: "number", value: tilesOf, show: (id) => showCount(tilesOf(id)) },
       { label: "Bytes", style: "number", value: bytesOf, show: (id) => showBytes(bytesOf(id)) },
@@ -138,7 +141,7 @@ export function tensorsView(context: Context): View {
       variable.name,
       span(
         "scope",
-        `${showVariableType(variable)} in ${showCount(sheet.inCell.size)} × ${showShape(variable.blockShape)}`,
+        `${showType(variable)} in ${showCount(sheet.inCell.size)} × ${showShape(variable.blockShape)}`,
         copies > 1 && `, ${showCount(copies)} copies of each`,
       ),
     );

@@ -2,9 +2,11 @@
 import { ceilDiv } from "../../../ir/base/shape.js";
 import { showGroup } from "../timeline.js";
 import { colour, outline, pointable, ramp, surface } from "./canvas.js";
-import { type Context, showTile } from "./context.js";
-import { type Child, div, fill, h, legend, showTipAt, span } from "./dom.js";
+import type { Context } from "./context.js";
+import { type Child, div, fill, h, legend, span } from "./dom.js";
 import { moved, moves, onKeys } from "./keys.js";
+import { showTile } from "./labels.js";
+import { showTipAt } from "./tooltip.js";
 
 export interface Paint {
   /** Nothing for a tile that takes no part. */

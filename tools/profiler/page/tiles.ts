@@ -1,17 +1,10 @@
 // The map of all tiles, coloured by memory, compute or exchange, for the program or for the selection.
 import { showBytes, showCount } from "../../../ir/base/table.js";
 import { mostLiveByTile, spreadOf } from "../queries.js";
-import {
-  type Context,
-  NO_OPS,
-  opLabel,
-  selectedSteps,
-  showTile,
-  stepLabel,
-  totalLabel,
-  type View,
-} from "./context.js";
+import { type Context, NO_OPS, type View } from "./context.js";
 import { button, card, div, fill, h, span, stat } from "./dom.js";
+import { opLabel, showTile, stepLabel, totalLabel } from "./labels.js";
+import { selectedSteps } from "./selection.js";
 import { settingChoice, settingOf } from "./settings.js";
 import { heat, type Paint, TileMap } from "./tile-map.js";
 

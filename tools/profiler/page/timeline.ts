@@ -3,18 +3,12 @@ import { showCount, showSeconds } from "../../../ir/base/table.js";
 import { ACTIVITY_NAMES, showGroup } from "../timeline.js";
 import type { SpanProfile } from "../types.js";
 import { colour, pointable, roundStep, surface } from "./canvas.js";
-import {
-  type Context,
-  entriesOf,
-  opLabel,
-  selectedOps,
-  selectedSteps,
-  stepLabel,
-  type View,
-} from "./context.js";
+import type { Context, View } from "./context.js";
 import { button, type Child, card, div, fill, h, legend, span } from "./dom.js";
 import { moved, moves, onKeys } from "./keys.js";
+import { entriesOf, opLabel, stepLabel } from "./labels.js";
 import { Lane, type Period, within } from "./lanes.js";
+import { selectedOps, selectedSteps } from "./selection.js";
 
 const GUTTER = 44;
 const AXIS = 24;
