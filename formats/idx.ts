@@ -1,11 +1,12 @@
 // The IDX format of MNIST and its relatives: two zero bytes, a type, a rank, and then big-endian
 // sizes and elements.
+
 import type { HostArray } from "../ir/base/array.js";
 import { range, showShape } from "../ir/base/shape.js";
 import { decodeElements, type StoredType, storedBytes } from "./elements.js";
 import { openFile, type Path } from "./files.js";
 import { wrongFormat } from "./recognise.js";
-import { type ByteSource, badFile, latin1, memorySource, viewOf } from "./source.js";
+import { type ByteSource, badFile, memorySource, startsWith, viewOf } from "./source.js";
 
 const TYPES: Readonly<Record<number, StoredType>> = {
   8: "u8",
@@ -50,7 +51,7 @@ async function gunzip(source: ByteSource): Promise<ByteSource> {
 }
 
 export async function parseIdx(file: ByteSource): Promise<HostArray> {
-  const zipped = latin1(await file.read(0, Math.min(2, file.sizeBytes))) === "\x1f\x8b";
+  const zipped = await startsWith(file, "\x1f\x8b");
   const source = zipped ? await gunzip(file) : file;
   const { type, shape, start, length } = await headerOf(source);
   if (start + length !== source.sizeBytes) {

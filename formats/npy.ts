@@ -6,7 +6,7 @@ import { transposed } from "../ir/graph/evaluate.js";
 import { decodeElements, encodeElements, type StoredType, storedBytes } from "./elements.js";
 import { openFile, type Path, writeFileAtomically } from "./files.js";
 import { wrongFormat } from "./recognise.js";
-import { type ByteSource, badFile, latin1, viewOf } from "./source.js";
+import { type ByteSource, badFile, latin1, startsWith, viewOf } from "./source.js";
 
 const MAGIC = "\x93NUMPY";
 const MAX_HEADER_BYTES = 65_536;
@@ -33,7 +33,7 @@ function fromFortranOrder({ dtype, shape, data }: HostArray): HostArray {
 
 export async function parseNpy(source: ByteSource): Promise<HostArray> {
   const refuse = (reason: string): Promise<Error> => wrongFormat(source, "an npy file", reason);
-  if (latin1(await source.read(0, Math.min(MAGIC.length, source.sizeBytes))) !== MAGIC) {
+  if (!(await startsWith(source, MAGIC))) {
     throw await refuse("it does not start as one; save arrays with numpy.save");
   }
   const lead = viewOf(await source.read(MAGIC.length, 6));

@@ -1,6 +1,9 @@
 // Says what a file is when it is not what was asked for.
+
 import type { TilewrightError } from "../ir/base/errors.js";
-import { type ByteSource, badFile, latin1 } from "./source.js";
+import { type ByteSource, badFile, startOf } from "./source.js";
+
+const EXAMINED_BYTES = 512;
 
 const FROM_PYTORCH =
   "export the model with torch.onnx.export, or its weights with safetensors.torch.save_file";
@@ -45,12 +48,10 @@ const KINDS: readonly { looks: (start: string) => boolean; is: string; advice?: 
   { looks: (start) => /^\s*\{\s*"/.test(start), is: "JSON text" },
 ];
 
-async function startOf(source: ByteSource): Promise<string> {
-  return latin1(await source.read(0, Math.min(source.sizeBytes, 512)));
-}
-
 export async function isFailedDownload(source: ByteSource): Promise<boolean> {
-  return /^(version https:\/\/git-lfs|\s*<!doctype html|\s*<html>)/i.test(await startOf(source));
+  return /^(version https:\/\/git-lfs|\s*<!doctype html|\s*<html>)/i.test(
+    await startOf(source, EXAMINED_BYTES),
+  );
 }
 
 /**
@@ -63,7 +64,7 @@ export async function wrongFormat(
   reason: string,
 ): Promise<TilewrightError> {
   if (source.sizeBytes === 0) return badFile(source, `is empty, but should be ${expected}`);
-  const start = await startOf(source);
+  const start = await startOf(source, EXAMINED_BYTES);
   const kind = KINDS.find(({ looks }) => looks(start));
   if (!kind || kind.is === expected) return badFile(source, `cannot be read as ${expected}: ${reason}`);
   return badFile(source, `is ${kind.is}, not ${expected}${kind.advice ? `; ${kind.advice}` : ""}`);

@@ -21,6 +21,9 @@ export interface LazyTensor extends TensorType {
 
 /** The reference implementation's limit. */
 const MAX_HEADER_BYTES = 100_000_000;
+/** What a Hugging Face folder calls its weights: one file, or the index of shards. */
+export const CHECKPOINT_FILES = ["model.safetensors", "model.safetensors.index.json"] as const;
+
 const METADATA = "__metadata__";
 const TYPES = new Map((Object.keys(STORED) as StoredType[]).map((type) => [type.toUpperCase(), type]));
 
@@ -122,11 +125,11 @@ async function openShards(index: ByteSource): Promise<Map<string, LazyTensor>> {
   return tensors;
 }
 
-async function checkpointIn(folder: string): Promise<string> {
-  const names = ["model.safetensors", "model.safetensors.index.json"];
-  for (const name of names)
+/** The path of a folder's weights. */
+export async function checkpointIn(folder: string): Promise<string | undefined> {
+  for (const name of CHECKPOINT_FILES)
     if ((await kindOfPath(`${folder}/${name}`)) === "file") return `${folder}/${name}`;
-  throw badInput(`${folder} is a folder without ${names.join(" or ")}; give the path of the file`);
+  return undefined;
 }
 
 /**
@@ -140,7 +143,12 @@ export async function readSafetensors(path: Path): Promise<Record<string, HostAr
 /** As `readSafetensors`, but it reads only the headers. */
 export async function openSafetensors(path: Path): Promise<Map<string, LazyTensor>> {
   const given = pathText(path);
-  const source = await openFile((await kindOfPath(given)) === "folder" ? await checkpointIn(given) : given);
+  const file = (await kindOfPath(given)) === "folder" ? await checkpointIn(given) : given;
+  if (!file)
+    throw badInput(
+      `${given} is a folder without ${CHECKPOINT_FILES.join(" or ")}; give the path of the file`,
+    );
+  const source = await openFile(file);
   return source.name.endsWith(".json") ? openShards(source) : (await readHeader(source)).tensors;
 }
 

@@ -54,3 +54,12 @@ export function bytesIn(data: ArrayBufferView): Uint8Array {
 export function latin1(bytes: Uint8Array): string {
   return Array.from(bytes, (byte) => String.fromCharCode(byte)).join("");
 }
+
+/** The first `length` bytes as Latin-1, or all of a shorter source. */
+export async function startOf(source: ByteSource, length: number): Promise<string> {
+  return latin1(await source.read(0, Math.min(length, source.sizeBytes)));
+}
+
+export async function startsWith(source: ByteSource, magic: string): Promise<boolean> {
+  return (await startOf(source, magic.length)) === magic;
+}

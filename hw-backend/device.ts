@@ -1,4 +1,5 @@
 // Poplar as a device of the runtime: it writes a project, builds it, and talks to its runner.
+
 import { execFile } from "node:child_process";
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -11,11 +12,12 @@ import type { TaskOptions } from "../ir/base/progress.js";
 import type { Device, Execution, Supply } from "../ir/program/device.js";
 import { callHost } from "../ir/program/host-call.js";
 import type { EntryPoint, Port, Program, Sequence } from "../ir/program/program.js";
-import { childrenOf } from "../ir/program/walk.js";
+import { sequencesRunBy } from "../ir/program/walk.js";
 import { buildProject, buildRunner, findSdk } from "./build.js";
 import { type HostSide, hostSideOf, streamsOf } from "./host-arrays.js";
-import { checkExportable, fixedFiles, programFiles } from "./project-files.js";
+import { fixedFiles, programFiles } from "./project-files.js";
 import { type Arrays, type Message, Runner } from "./runner.js";
+import { checkExportable } from "./support.js";
 
 export interface PoplarOptions {
   readonly device: "ipu" | "ipu-model";
@@ -28,9 +30,7 @@ export interface PoplarOptions {
 function portsIn(sequence: Sequence, program: Program): Port[] {
   return sequence.flatMap((step) => [
     ...streamsOf(step).map(({ port }) => program.ports[port]),
-    ...(step.kind === "call" ? [program.functions[step.callee]] : childrenOf(step)).flatMap((inner) =>
-      portsIn(inner, program),
-    ),
+    ...sequencesRunBy(step, program).flatMap((inner) => portsIn(inner, program)),
   ]);
 }
 

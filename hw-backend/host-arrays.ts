@@ -3,13 +3,13 @@
 import { safeFileNames } from "../formats/file-names.js";
 import type { HostArray } from "../ir/base/array.js";
 import { invariant } from "../ir/base/errors.js";
-import { product, range, showType, type TensorType } from "../ir/base/shape.js";
+import { plainType, product, range, showType, type TensorType } from "../ir/base/shape.js";
 import type { State } from "../ir/graph/graph.js";
 import type { Port, PortId, Program, Step, Stream, VariableId } from "../ir/program/program.js";
 import { allSteps } from "../ir/program/walk.js";
 
 /** In the order of `HostArray::Role` in the loader. */
-export const ROLES = [
+export const ARRAY_ROLES = [
   "input",
   "output",
   "weight",
@@ -21,7 +21,7 @@ export const ROLES = [
 ] as const;
 
 export interface RunnerArray extends TensorType {
-  readonly role: (typeof ROLES)[number];
+  readonly role: (typeof ARRAY_ROLES)[number];
   readonly name: string;
   /** Of an output, without its extension. */
   readonly fileName?: string;
@@ -63,24 +63,28 @@ function declaredArrays(program: Program, { inputs, state }: Interface): RunnerA
   const frozen = new Map(Object.entries(program.graph.frozenInputs ?? {}));
   const outputs = Object.entries(program.outputs);
   const fileNames = safeFileNames(outputs.map(([name]) => name));
-  const typed = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape });
   return [
     ...[...new Map([...Object.entries(inputs), ...frozen])].map(
-      ([name, type]): RunnerArray => ({ role: "input", name, ...typed(type), value: frozen.get(name) }),
+      ([name, type]): RunnerArray => ({ role: "input", name, ...plainType(type), value: frozen.get(name) }),
     ),
     ...outputs.map(
-      ([name, type], i): RunnerArray => ({ role: "output", name, ...typed(type), fileName: fileNames[i] }),
+      ([name, type], i): RunnerArray => ({
+        role: "output",
+        name,
+        ...plainType(type),
+        fileName: fileNames[i],
+      }),
     ),
     ...program.graph.states.flatMap((each) => {
       const type = state.get(each.key);
-      return type ? [{ role: roleOfState(each), name: each.key, ...typed(type) }] : [];
+      return type ? [{ role: roleOfState(each), name: each.key, ...plainType(type) }] : [];
     }),
   ];
 }
 
 /**
- * With an interface, the runner serves people. Without one it serves an engine, which checks shapes
- * and traps by itself: every array is then flat, and only those that ports move exist.
+ * With an interface, the runner checks the shapes of users' files. Without one it serves an engine, which checks
+ * shapes and traps by itself: every array is then flat, and only those that ports move exist.
  */
 export function hostSideOf(program: Program, declared?: Interface): HostSide {
   const arrays = declared ? declaredArrays(program, declared) : [];

@@ -1,4 +1,5 @@
 // The encoding of program.bin. poplar-project/loader/table-reader.hpp reads it.
+import { bytesIn } from "../formats/source.js";
 import { invariant } from "../ir/base/errors.js";
 import { ceilDiv } from "../ir/base/shape.js";
 
@@ -26,7 +27,7 @@ export class TableWriter {
   bytes(data: ArrayBufferView): void {
     this.words(data.byteLength);
     const padded = new Int32Array(ceilDiv(data.byteLength, 4));
-    new Uint8Array(padded.buffer).set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
+    new Uint8Array(padded.buffer).set(bytesIn(data));
     this.append(padded);
   }
 
@@ -59,10 +60,7 @@ export class TableWriter {
     for (const chunk of this.chunks)
       for (let i = 0; i < chunk.length; i++) checksum = Math.imul(checksum ^ chunk[i], 0x01000193);
     const words = [Int32Array.of(TABLE_VERSION, checksum), ...this.chunks];
-    return [
-      new TextEncoder().encode(TABLE_MAGIC),
-      ...words.map((chunk) => new Uint8Array(chunk.buffer, chunk.byteOffset, chunk.byteLength)),
-    ];
+    return [new TextEncoder().encode(TABLE_MAGIC), ...words.map(bytesIn)];
   }
 
   private append(words: Int32Array): void {

@@ -15,11 +15,11 @@ import type {
   Transfer,
   Vertices,
 } from "../ir/program/program.js";
-import { vectorUnitOf } from "../ir/program/target.js";
+import { alignmentOf, vectorUnitOf } from "../ir/program/target.js";
 import { allSteps, crossesReplicas, ipuCount, tileLimit } from "../ir/program/walk.js";
 import type { VertexType } from "../ir/vertex/ir.js";
 import { Codelets } from "./codelets.js";
-import { type HostSide, ROLES } from "./host-arrays.js";
+import { ARRAY_ROLES, type HostSide } from "./host-arrays.js";
 import { memberNames } from "./identifiers.js";
 import { TableWriter } from "./table-writer.js";
 
@@ -84,7 +84,7 @@ class Encoder {
       out.words(
         program.groups[variable.group].ipu,
         variable.blockSize,
-        variable.interleaved ? 16 : 8,
+        alignmentOf(variable),
         variable.parts,
       );
       out.column(variable.tiles);
@@ -110,7 +110,7 @@ class Encoder {
   private hostSide(): void {
     const { host, out } = this;
     out.list(host.arrays, ({ role, name, fileName, dtype, shape, value }) => {
-      out.words(ROLES.indexOf(role));
+      out.words(ARRAY_ROLES.indexOf(role));
       out.text(name);
       out.text(fileName ?? "");
       this.dtype(dtype);

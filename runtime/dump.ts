@@ -1,14 +1,15 @@
 // Writes what each pass of the compiler gives into a folder: one text file for each pass, numbered in order.
+
 import { readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { PassDump } from "../compiler/pass-runner.js";
 import { kindOfPath, openFile, writeFileAtomically } from "../formats/files.js";
+import { startsWith } from "../formats/source.js";
 
 const HEADING = "# pass: ";
 
 async function isDump(path: string): Promise<boolean> {
-  const file = await openFile(path);
-  return new TextDecoder().decode(await file.read(0, Math.min(HEADING.length, file.sizeBytes))) === HEADING;
+  return startsWith(await openFile(path), HEADING);
 }
 
 /** An earlier dump in the folder is removed first, so that the two do not mix. Other files stay. */

@@ -1,8 +1,10 @@
 // What stays on a tile for good besides variables: code, vertex state and stacks.
+
 import { bytesOf } from "../../ir/base/dtype.js";
 import { ceilDiv, range, roundUp } from "../../ir/base/shape.js";
 import { oncePerSchedule } from "../../ir/program/liveness.js";
 import type { GroupId, Port, Schedule, Step, Variable, Vertices } from "../../ir/program/program.js";
+import { alignmentOf } from "../../ir/program/target.js";
 import { type Accesses, accessesOf, allSteps, ipuCount, isAction, tileLimit } from "../../ir/program/walk.js";
 import type { VertexType } from "../../ir/vertex/ir.js";
 import { trafficOf } from "./exchange-cost.js";
@@ -30,8 +32,8 @@ export interface Resident {
 }
 
 /** A block's size with its alignment. */
-export function blockBytes({ blockSize, dtype, interleaved }: Variable): number {
-  return roundUp(blockSize * bytesOf(dtype), interleaved ? 16 : 8);
+export function blockBytes(variable: Variable): number {
+  return roundUp(variable.blockSize * bytesOf(variable.dtype), alignmentOf(variable));
 }
 
 export function bytesOnFullestTile(variable: Variable): number {

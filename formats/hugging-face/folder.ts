@@ -1,10 +1,11 @@
 // The files of a model, whether they lie in a folder or on the hub.
+
 import { isRecord } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
 import type { TaskOptions } from "../../ir/base/progress.js";
 import { kindOfPath, openFile } from "../files.js";
 import { wrongFormat } from "../recognise.js";
-import { openSafetensors } from "../safetensors.js";
+import { CHECKPOINT_FILES, openSafetensors } from "../safetensors.js";
 import type { TensorFiles } from "./checkpoint.js";
 
 const HUB_PREFIX = "hf:";
@@ -61,7 +62,7 @@ export async function readJson(
 
 /** Fetches the checkpoint, whole or in shards, and reads its headers. */
 export async function openWeights(folder: ModelFolder): Promise<TensorFiles> {
-  const [whole, index] = ["model.safetensors", "model.safetensors.index.json"];
+  const [whole, index] = CHECKPOINT_FILES;
   let path = await folder.find(whole);
   if (!path) {
     const shards = Object.values((await readJson(folder, index))?.weight_map ?? {});

@@ -9,7 +9,7 @@ import type { TaskOptions } from "../../ir/base/progress.js";
 import { TASK_FIELDS } from "../../ir/base/progress.js";
 import type { Graph } from "../../ir/graph/graph.js";
 import { kindOfPath, type Path, pathText } from "../files.js";
-import { openSafetensors } from "../safetensors.js";
+import { checkpointIn, openSafetensors } from "../safetensors.js";
 import { transformerOf } from "./architectures.js";
 import { Checkpoint } from "./checkpoint.js";
 import { type ModelFolder, openFolder, openWeights, readJson } from "./folder.js";
@@ -96,11 +96,9 @@ export async function openOnnxDecoder(path: string, folder: ModelFolder): Promis
 
 /** A folder of this machine that has model.onnx and no safetensors is taken to be an exported decoder. */
 export async function openDecoder(folder: ModelFolder, weights?: string): Promise<DecoderSource> {
-  const isThere = async (file: string): Promise<boolean> =>
-    (await kindOfPath(`${folder.name}/${file}`)) === "file";
-  const native =
-    weights || (await isThere("model.safetensors")) || (await isThere("model.safetensors.index.json"));
-  if (!native && (await isThere("model.onnx"))) return openOnnxDecoder(`${folder.name}/model.onnx`, folder);
+  const onnx = `${folder.name}/model.onnx`;
+  if (!weights && !(await checkpointIn(folder.name)) && (await kindOfPath(onnx)) === "file")
+    return openOnnxDecoder(onnx, folder);
   return openTransformer(folder, weights);
 }
 

@@ -3,21 +3,22 @@
 import { currentScope, refuse, scoped } from "../../dsl/scope.js";
 import { Value } from "../../dsl/value.js";
 import { type HostArray, zerosOf } from "../../ir/base/array.js";
-import { badInput, unsupported } from "../../ir/base/errors.js";
-import { product, showType, type TensorType } from "../../ir/base/shape.js";
+import { unsupported } from "../../ir/base/errors.js";
+import { product } from "../../ir/base/shape.js";
 import type { Node } from "../../ir/graph/graph.js";
-import { type Folded, Folder } from "./fold.js";
+import { ConstantFolder, type Folded } from "./fold.js";
+import { type Gaps, nodeName } from "./gaps.js";
 import type { BoundInputs } from "./inputs.js";
 import { int64Value, MOST_EXACT_ELEMENTS } from "./int64/exact.js";
 import { applyWithInt64 } from "./int64/index.js";
 import { declared } from "./int64/widths.js";
-import { checkLimit, LIMITS } from "./limits.js";
+import { checkLimit, checkSize, LIMITS } from "./limits.js";
 import { layerOf } from "./module-names.js";
 import { type Item, OnnxNode, type Results, type Rule, type Surroundings } from "./node.js";
 import { RULES } from "./ops/index.js";
 import type { AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto } from "./proto.js";
 import { SELECTING_OPS, type Selections } from "./selections/index.js";
-import { type Gaps, nameOf, opsetIn, qualified, type Survey } from "./survey.js";
+import { opsetIn, qualified, type Survey } from "./survey.js";
 import type { StoredTensor } from "./tensor.js";
 import { fixedValue, initialisers, tensorBehind } from "./weights.js";
 
@@ -38,19 +39,15 @@ interface Context {
 /** Looking for a cheaper form of an op is not worth evaluating more than this. */
 const MOST_PEEKED_ELEMENTS = 2 ** 16;
 
-export function checkSize(what: string, type: TensorType): void {
-  // An empty tensor's other axes count too: an op can fill the empty one.
-  if (!(product(type.shape.map((size) => size || 1)) <= LIMITS.elements))
-    throw badInput(`${what} would be ${showType(type)}, but the limit is ${LIMITS.elements} elements`);
-}
-
 export class Converter {
   /** The inputs that have decided a shape. */
   readonly frozen = new Map<string, HostArray>();
-  private readonly constants = new Folder(MOST_PEEKED_ELEMENTS, () => ({ reason: "is not a constant" }));
-  private readonly shapes = new Folder(LIMITS.folded, (node) => this.contentsOf(node));
+  private readonly constants = new ConstantFolder(MOST_PEEKED_ELEMENTS, () => ({
+    reason: "is not a constant",
+  }));
+  private readonly shapes = new ConstantFolder(LIMITS.folded, (node) => this.contentsOf(node));
   /** Takes zeros for the inputs that have no sample. */
-  private readonly trial = new Folder(LIMITS.folded, (node, type) =>
+  private readonly trial = new ConstantFolder(LIMITS.folded, (node, type) =>
     node.op.kind === "input" ? { array: zerosOf(type), inputs: [] } : this.contentsOf(node),
   );
   private readonly values = new Map<TensorProto, Value>();
@@ -122,7 +119,7 @@ export class Converter {
 
   private node(proto: NodeProto, context: Context): void {
     const op = qualified(proto.opType, proto.domain, proto.overload);
-    const path = context.prefix + nameOf(proto);
+    const path = context.prefix + nodeName(proto);
     scoped({ op: proto.opType || "node", path, layer: layerOf(proto, path) }, () => {
       this.count();
       const items = proto.input.map((name) => (name ? this.find(name, context) : undefined));

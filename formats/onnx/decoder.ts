@@ -2,6 +2,7 @@
 //
 // optimum's graphs append to the past, so the cache is a window that ends at the newest token, and the attention
 // mask hides its unused start, as left padding would. GroupQueryAttention fills a buffer from its start instead.
+
 import { type Decoder, type DecoderSizes, zeroState } from "../../dsl/language/decoder.js";
 import * as ops from "../../dsl/ops/index.js";
 import { constant, convert, iota } from "../../dsl/primitives.js";
@@ -11,7 +12,8 @@ import { Variable } from "../../dsl/variable.js";
 import { array } from "../../ir/base/array.js";
 import type { FloatType } from "../../ir/base/dtype.js";
 import { badInput, unsupported } from "../../ir/base/errors.js";
-import type { Shape, TensorType } from "../../ir/base/shape.js";
+import type { Shape } from "../../ir/base/shape.js";
+import { plainType } from "../../ir/base/shape.js";
 import type { State } from "../../ir/graph/graph.js";
 import { feedBack, feedbackPairs } from "./feedback.js";
 import type { OnnxFile } from "./file.js";
@@ -106,10 +108,7 @@ export async function onnxDecoder(
     const inputs = Object.fromEntries(
       [...declared.values()].map(({ name, dtype }) => [name, convert(values[name], dtype)]),
     );
-    const types = Object.entries(inputs).map(([name, { dtype, shape }]): [string, TensorType] => [
-      name,
-      { dtype, shape },
-    ]);
+    const types = Object.entries(inputs).map(([name, value]) => [name, plainType(value)]);
     const outputs = applyGraph(
       traceFor(Object.fromEntries(types), new Map([["use_cache_branch", () => USE_CACHE]])),
       inputs,

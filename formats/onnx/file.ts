@@ -7,11 +7,12 @@ import { isFailedDownload, wrongFormat } from "../recognise.js";
 import { type ByteSource, badFile, bytesIn, memorySource } from "../source.js";
 import { Converter } from "./convert.js";
 import { cutGraph } from "./cut.js";
+import { Gaps } from "./gaps.js";
 import type { BoundInputs } from "./inputs.js";
 import { LIMITS, OPSETS } from "./limits.js";
 import { decodeModel, type GraphProto, type ModelProto, type TensorProto } from "./proto.js";
 import { SELECTING_OPS, Selections } from "./selections/index.js";
-import { Gaps, opsetIn, type Survey, survey } from "./survey.js";
+import { opsetIn, type Survey, survey } from "./survey.js";
 import { type OpenExternal, openTensor, type StoredTensor, saturated } from "./tensor.js";
 
 const AN_ONNX_MODEL = "an ONNX model";
@@ -114,13 +115,13 @@ export async function openOnnx(
     };
     let traces = 0;
     return (inputs, samples) => {
-      // What other sizes cannot do is no gap of the file's.
+      // A failure to trace at other sizes is not recorded against the file.
       const found = traces++ ? new Gaps() : gaps;
       try {
         if (!found.any && parts.nodes.some(({ opType }) => SELECTING_OPS.has(opType)))
           return attempt(new Gaps(), new Selections(), inputs, samples);
       } catch (error) {
-        // Where selections do not serve, a sample can still decide the size.
+        // If masks cannot stand in for the size, a sample can still decide it.
         if (!(error instanceof TilewrightError)) throw error;
       }
       return attempt(found, undefined, inputs, samples);

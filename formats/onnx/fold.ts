@@ -39,7 +39,7 @@ function evaluateNode(
   return outputs.length === 1 ? values.get(op.body.results[0]) : undefined;
 }
 
-export class Folder {
+export class ConstantFolder {
   private readonly done = new WeakMap<Frame, Folded[]>();
   private budget = LIMITS.foldedInAll;
 

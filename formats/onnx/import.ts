@@ -7,10 +7,10 @@ import { badInput, TilewrightError } from "../../ir/base/errors.js";
 import type { Graph } from "../../ir/graph/graph.js";
 import { retracers } from "../../ir/graph/retrace.js";
 import type { Path } from "../files.js";
-import { checkSize } from "./convert.js";
 import { feedbackPairs, withFeedback } from "./feedback.js";
 import { openOnnx } from "./file.js";
 import { bindInputs, declaredInputs } from "./inputs.js";
+import { checkSize } from "./limits.js";
 
 export interface OnnxOptions {
   /** Values for the model's symbolic sizes. */

@@ -4,10 +4,10 @@ import type { DType } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
 import { MAX_RANK } from "../../ir/base/limits.js";
 import { showShape, type TensorType } from "../../ir/base/shape.js";
+import { dtypeOf } from "./data-types.js";
 import { checkLimit } from "./limits.js";
 import type { DimensionProto, GraphProto } from "./proto.js";
 import { parseFormula } from "./sizes.js";
-import { dtypeOf } from "./tensor.js";
 
 export interface BoundInputs {
   readonly types: ReadonlyMap<string, TensorType>;

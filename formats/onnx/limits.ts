@@ -1,5 +1,7 @@
 // How far a model may go. Each limit is well above what real models need.
+
 import { badInput } from "../../ir/base/errors.js";
+import { product, showType, type TensorType } from "../../ir/base/shape.js";
 
 export const OPSETS = { oldest: 7, newest: 29 };
 
@@ -28,4 +30,10 @@ export const LIMITS = {
 export function checkLimit(what: string, count: number, limit: number): number {
   if (count <= limit) return count;
   throw badInput(`${what} would be ${count}, but the limit is ${limit}`);
+}
+
+export function checkSize(what: string, type: TensorType): void {
+  // An empty tensor's other axes count too: an op can fill the empty one.
+  if (!(product(type.shape.map((size) => size || 1)) <= LIMITS.elements))
+    throw badInput(`${what} would be ${showType(type)}, but the limit is ${LIMITS.elements} elements`);
 }

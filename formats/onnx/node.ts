@@ -7,8 +7,8 @@ import type { HostArray } from "../../ir/base/array.js";
 import type { DType } from "../../ir/base/dtype.js";
 import { type TilewrightError, unsupported } from "../../ir/base/errors.js";
 import { showType } from "../../ir/base/shape.js";
+import { dtypeOf } from "./data-types.js";
 import type { AttributeProto, GraphProto, NodeProto, TensorProto } from "./proto.js";
-import { dtypeOf } from "./tensor.js";
 
 /** A tensor, or a sequence of them whose length is known. */
 export type Item = Value | readonly Value[];

@@ -1,45 +1,10 @@
 // Walks a model before it is traced, to find its tensors and all that is unsupported in it.
-import { TilewrightError } from "../../ir/base/errors.js";
+
+import { dtypeOf, holderOfFourBits } from "./data-types.js";
+import type { Gaps } from "./gaps.js";
 import { checkLimit, LIMITS, OPSETS } from "./limits.js";
 import { RULES } from "./ops/index.js";
 import type { FunctionProto, GraphProto, ModelProto, NodeProto, OpsetProto, TensorProto } from "./proto.js";
-import { dtypeOf, isFourBits } from "./tensor.js";
-
-const MOST_LISTED = 100;
-
-/** What stands in the way of an import, gathered so that one message can list it all. */
-export class Gaps {
-  private readonly places = new Map<string, Set<string>>();
-
-  get any(): boolean {
-    return this.places.size > 0;
-  }
-
-  add(what: string, node?: NodeProto): void {
-    const places = this.places.get(what) ?? new Set();
-    this.places.set(what, node ? places.add(nameOf(node)) : places);
-  }
-
-  /** Notes an "unsupported" error, and throws any other again. */
-  addError(error: unknown): void {
-    if (!(error instanceof TilewrightError) || error.code !== "unsupported") throw error;
-    this.add(error.message);
-  }
-
-  lines(): string[] {
-    const lines = [...this.places].map(([what, places]) => {
-      const [first] = places;
-      return places.size
-        ? `${what} (in ${first}${places.size > 1 ? ` and ${places.size - 1} more` : ""})`
-        : what;
-    });
-    const rest = lines.length - MOST_LISTED;
-    return rest > 0 ? [...lines.slice(0, MOST_LISTED), `and ${rest} more`] : lines;
-  }
-}
-
-export const nameOf = (node: NodeProto): string =>
-  node.name || node.output.find(Boolean) || (node.opType ?? "");
 
 const isStandard = (domain = ""): boolean => domain === "" || domain === "ai.onnx";
 
@@ -77,7 +42,7 @@ export function survey(model: ModelProto, main: GraphProto, gaps: Gaps): Survey 
     }
   };
   const addTensor = (tensor?: TensorProto): void => {
-    if (tensor && (isFourBits(tensor.dataType) || checkType("a stored tensor", tensor.dataType)))
+    if (tensor && (holderOfFourBits(tensor.dataType) || checkType("a stored tensor", tensor.dataType)))
       tensors.push(tensor);
   };
   const checkOpset = (imports: readonly OpsetProto[]): void => {

@@ -1,35 +1,14 @@
 // The tensors that a model stores. Their headers are checked at once; their values are read on demand.
+
 import { HostArray } from "../../ir/base/array.js";
-import { type DType, RANGE } from "../../ir/base/dtype.js";
+import { RANGE } from "../../ir/base/dtype.js";
 import { badInput, unsupported } from "../../ir/base/errors.js";
 import { showShape, type TensorType } from "../../ir/base/shape.js";
-import { decodeElements, STORED, type StoredType, storedBytes } from "../elements.js";
+import { decodeElements, STORED, storedBytes } from "../elements.js";
 import { type ByteSource, bytesIn, checkRange } from "../source.js";
+import { dataTypeOf, holderOfFourBits, storedTypeOf } from "./data-types.js";
 import { mapTensor, nibblesIn } from "./nibbles.js";
 import { type TensorProto, unpackIntegers } from "./proto.js";
-
-/** By their number in TensorProto.DataType. */
-const DATA_TYPES = `undefined f32 u8 i8 u16 i16 i32 i64 string bool f16 f64 u32 u64 complex64 complex128 bf16
-  float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2 float6e2m3 float6e3m2`.split(
-  /\s+/,
-);
-
-export function storedTypeOf(what: string, dataType = 0): StoredType {
-  const name = DATA_TYPES[dataType] ?? `data type ${dataType}`;
-  // Widened to 32 bits, 16-bit integers would not wrap or saturate where the model expects.
-  if (Object.hasOwn(STORED, name) && !/^[iu]16$/.test(name)) return name as StoredType;
-  if (dataType === 0) throw badInput(`${what} has no element type`);
-  throw unsupported(`${what} is of type ${name}, which tilewright does not have`);
-}
-
-/** The 4-bit types, and the 8-bit ones that hold them. Only a stored tensor may have one. */
-const FOUR_BITS: Readonly<Record<string, "u8" | "i8">> = { uint4: "u8", int4: "i8" };
-
-export const isFourBits = (dataType = 0): boolean => Object.hasOwn(FOUR_BITS, DATA_TYPES[dataType] ?? "");
-
-export function dtypeOf(what: string, dataType?: number): DType {
-  return STORED[storedTypeOf(what, dataType)].dtype;
-}
 
 export interface StoredTensor extends TensorType {
   /** Set if its 8-bit type stands for a 4-bit one. */
@@ -68,13 +47,13 @@ export function narrowed(what: string, value: number): number {
 
 export async function openTensor(tensor: TensorProto, openExternal: OpenExternal): Promise<StoredTensor> {
   const what = tensor.name ? `tensor "${tensor.name}"` : "a constant";
-  if (isFourBits(tensor.dataType)) {
+  const dtype = holderOfFourBits(tensor.dataType);
+  if (dtype) {
     const count = storedBytes(what, "u8", tensor.dims);
     const bytes = await openTensor(
-      { ...tensor, dataType: DATA_TYPES.indexOf("u8"), dims: [Math.ceil(count / 2)] },
+      { ...tensor, dataType: dataTypeOf("u8"), dims: [Math.ceil(count / 2)] },
       openExternal,
     );
-    const dtype = FOUR_BITS[DATA_TYPES[tensor.dataType ?? 0]];
     return {
       ...mapTensor(nibblesIn(bytes, [], count, dtype), { dtype, shape: tensor.dims }, (data) => data),
       bits: 4,

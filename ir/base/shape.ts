@@ -73,3 +73,12 @@ export function divisors(size: number): number[] {
 export function batchedShape(shape: Shape, count: number): Shape {
   return count === 1 ? shape : [count * (shape[0] ?? 1), ...shape.slice(1)];
 }
+
+export function sameTypes(a: readonly TensorType[], b: readonly TensorType[]): boolean {
+  return a.length === b.length && a.every((type, i) => sameType(type, b[i]));
+}
+
+/** The type alone, without the data or whatever else the object has. */
+export function plainType({ dtype, shape }: TensorType): TensorType {
+  return { dtype, shape };
+}

@@ -1,6 +1,7 @@
 // A state may have a second name, under which arrays are still accepted: the one that it has in an ONNX file.
+
 import type { HostArray } from "../base/array.js";
-import { evaluate } from "./evaluate.js";
+import { transposed } from "./evaluate.js";
 import type { State } from "./graph.js";
 import type { StateCell } from "./state.js";
 
@@ -15,8 +16,7 @@ export interface Alias {
 export const aliases = new WeakMap<StateCell, Alias>();
 
 export function transposeOf(matrix: HostArray): HostArray {
-  const type = { dtype: matrix.dtype, shape: matrix.shape.toReversed() };
-  return evaluate({ kind: "transpose", order: [1, 0] }, [matrix], type) as HostArray;
+  return transposed(matrix, [1, 0]);
 }
 
 /** Renames the arrays whose keys end in an alias: a weight's own, and those of its optimiser's state. */

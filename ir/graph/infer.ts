@@ -1,9 +1,18 @@
 // The result types of each primitive, and the rules that its operands must meet. The DSL checks
 // first in its users' terms; these rules catch whatever is built some other way.
+
 import { bytesOf, type DType } from "../base/dtype.js";
 import { badInput } from "../base/errors.js";
 import { accepts, isComparison, SCALAR_OPS, type ScalarOp } from "../base/scalar-ops.js";
-import { product, type Shape, sameShape, sameType, showType, type TensorType } from "../base/shape.js";
+import {
+  product,
+  type Shape,
+  sameShape,
+  sameType,
+  sameTypes,
+  showType,
+  type TensorType,
+} from "../base/shape.js";
 import type { AxisPair, Body, Op, OpKind, OpOf, Window } from "./graph.js";
 
 /** The maps whose first operand has a type of its own. */
@@ -20,8 +29,6 @@ const isAxis = (axis: number, of: Shape): boolean => Number.isInteger(axis) && a
 const isCount = (value: number): boolean => Number.isSafeInteger(value) && value >= 0;
 const areAxes = (axes: readonly number[], of: Shape): boolean =>
   axes.every((axis) => isAxis(axis, of)) && new Set(axes).size === axes.length;
-const sameTypes = (a: readonly TensorType[], b: readonly TensorType[]): boolean =>
-  a.length === b.length && a.every((type, i) => sameType(type, b[i]));
 const isFlag = (type: TensorType | undefined): boolean => type?.dtype === "bool" && type.shape.length === 0;
 
 function needDomain(fn: ScalarOp, dtype: DType, need: Need): void {

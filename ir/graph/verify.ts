@@ -1,5 +1,5 @@
 // Checks a body that a pass has made. A failure is a bug in that pass.
-import { sameType } from "../base/shape.js";
+import { sameTypes } from "../base/shape.js";
 import { type Body, bodiesOf } from "./graph.js";
 import { inferTypes } from "./infer.js";
 
@@ -18,9 +18,8 @@ export function verifyBody(body: Body, done = new Set<Body>()): void {
         op,
         inputs.map((id) => body.types[id]),
       );
-      const agree =
-        types.length === outputs.length && types.every((type, i) => sameType(type, body.types[outputs[i]]));
-      need(agree, `a ${op.kind} does not give the types of %${outputs.join(", %")}`);
+      const declared = outputs.map((id) => body.types[id]);
+      need(sameTypes(types, declared), `a ${op.kind} does not give the types of %${outputs.join(", %")}`);
     }
     for (const id of outputs) {
       need(!defined.has(id), `%${id} is defined twice`);

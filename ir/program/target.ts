@@ -117,3 +117,8 @@ const VECTOR_UNITS: Readonly<Record<Target["generation"], VectorUnit>> = { mk1: 
 export function vectorUnitOf({ generation }: Pick<Target, "generation">): VectorUnit {
   return VECTOR_UNITS[generation];
 }
+
+/** The bytes that a block is aligned to. */
+export function alignmentOf({ interleaved }: { readonly interleaved: boolean }): number {
+  return interleaved ? 16 : 8;
+}

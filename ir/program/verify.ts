@@ -1,11 +1,12 @@
 // Checks every promise that program.ts makes, which include Poplar's rules. It takes time in
 // proportion to the elements that are moved, so it is for tests and checked mode.
+
 import { bytesOf } from "../base/dtype.js";
 import { invariant } from "../base/errors.js";
 import { range } from "../base/shape.js";
 import { liveness } from "./liveness.js";
 import type { PortId, Program, Schedule, Sequence, Step, Variable, Vertices } from "./program.js";
-import { elementStart } from "./target.js";
+import { alignmentOf, elementStart } from "./target.js";
 import { checkStep } from "./verify-steps.js";
 import { accessesOf, allSteps, childrenOf, ipuCount, tileLimit } from "./walk.js";
 
@@ -128,7 +129,7 @@ function checkAddresses(program: Program): void {
   );
   for (const { id, born } of events) {
     const { name, tiles, group, blockSize, dtype, interleaved } = variables[id];
-    const [lowest, alignment] = interleaved ? [target.interleavedStart, 16] : [0, 8];
+    const [lowest, alignment] = [interleaved ? target.interleavedStart : 0, alignmentOf({ interleaved })];
     tiles.forEach((tile, block) => {
       const blocks = live[groups[group].ipu][tile];
       const start = allocation.addresses[id][block];

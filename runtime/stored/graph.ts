@@ -3,10 +3,12 @@
 // STORED_OPS spells out each op's fields, so tsc stops here when an op changes. A new op or an
 // optional field needs only its entry. A change of name or meaning needs a new version in
 // container.ts, and code here that reads the old form.
+
 import type { HostArray } from "../../ir/base/array.js";
 import { isRecord } from "../../ir/base/checks.js";
 import { invariant, unsupported } from "../../ir/base/errors.js";
 import type { TensorType } from "../../ir/base/shape.js";
+import { plainType } from "../../ir/base/shape.js";
 import type {
   Body,
   Graph,
@@ -115,15 +117,11 @@ function convertOp(op: StoredOp, convert: Record<Form, (value: never) => unknown
   return { kind, ...Object.fromEntries(converted) };
 }
 
-function bare({ dtype, shape }: TensorType): TensorType {
-  return { dtype, shape };
-}
-
 /** Also gives the host functions, in the order of `stored.functions`. It reads no weights. */
 export function storeGraph(graph: Graph, blocks: Blocks): { stored: StoredGraph; functions: HostFunction[] } {
   const functions = new Table((fn: HostFunction) => fn);
   const bodies: Table<Body, StoredBody> = new Table(({ types, params, nodes, results }) => ({
-    types: types.map(bare),
+    types: types.map(plainType),
     params,
     results,
     nodes: nodes.map(({ op, inputs, outputs, origin, hints }) => ({
@@ -141,7 +139,7 @@ export function storeGraph(graph: Graph, blocks: Blocks): { stored: StoredGraph;
   }));
   bodies.indexOf(graph.body);
   const typesOf = (types: Graph["inputs"]): [string, TensorType][] =>
-    Object.entries(types).map(([name, type]) => [name, bare(type)]);
+    Object.entries(types).map(([name, type]) => [name, plainType(type)]);
   const stored: StoredGraph = {
     training: graph.training,
     entryPoints: graph.entryPoints,
@@ -151,7 +149,7 @@ export function storeGraph(graph: Graph, blocks: Blocks): { stored: StoredGraph;
       name,
       storeArray(value, blocks),
     ]),
-    states: graph.states.map(({ key, type, role, groups }) => ({ key, type: bare(type), role, groups })),
+    states: graph.states.map(({ key, type, role, groups }) => ({ key, type: plainType(type), role, groups })),
     functions: functions.rows.map(({ name, print, assertion }) => ({
       name,
       assertion,

@@ -1,14 +1,15 @@
 // Tracks which integers have 64 bits in the model, since all have 32 in the graph.
+
 import * as ops from "../../../dsl/ops/index.js";
 import { perTrace, Value } from "../../../dsl/value.js";
+import { dataTypeOf } from "../data-types.js";
 import type { OnnxNode, Results } from "../node.js";
 
 /** The values that the model itself gives 32 bits, so that they are meant to wrap. Others may have 64. */
 const narrow = perTrace(() => new WeakSet<Value>());
 
-/** In TensorProto.DataType. */
-export const INT32 = 6;
-const UINT32 = 12;
+export const INT32 = dataTypeOf("i32");
+const UINT32 = dataTypeOf("u32");
 
 /** Notes the type that the model declares for a value. */
 export function declared(value: Value, dataType: number | undefined): Value {

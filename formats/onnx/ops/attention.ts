@@ -1,11 +1,13 @@
 // Attention and rotary position embeddings.
-import { attentionScores, attentionWeights } from "../../../dsl/functional/index.js";
+
+import { attentionWeights } from "../../../dsl/functional/index.js";
 import { rotaryEmbedding } from "../../../dsl/functional/rotary.js";
 import { along } from "../../../dsl/functional/shared.js";
 import * as ops from "../../../dsl/ops/index.js";
 import { convert, iota, padAxis } from "../../../dsl/primitives.js";
 import type { Value } from "../../../dsl/value.js";
 import { type OnnxNode, type Rules, withGap } from "../node.js";
+import { groupedScores, groupedSums, joinHeads, softCapped, splitHeads } from "./heads.js";
 
 const DISPUTED =
   "a mask with softcap, or with qk_matmul_output_mode 1, before opset 27: ONNX's releases disagree on their order";
@@ -13,11 +15,10 @@ const DISPUTED =
 /** From [batch, tokens, heads · width], if it is that, to [batch, heads, tokens, width]. */
 function byHead(node: OnnxNode, index: number, heads: string): Value {
   if (node.input(index).shape.length !== 3) return node.input(index, 4);
-  return ops.transpose(ops.unflatten(node.input(index), 2, [node.int(heads), -1]), 1, 2);
+  return splitHeads(node.input(index), node.int(heads));
 }
 
-const likeInput = (node: OnnxNode, y: Value): Value =>
-  node.input().shape.length === 3 ? ops.flatten(ops.transpose(y, 1, 2), 2) : y;
+const likeInput = (node: OnnxNode, y: Value): Value => (node.input().shape.length === 3 ? joinHeads(y) : y);
 
 function masksOf(node: OnnxNode, queries: number, keys: number): Value[] {
   const [given, past, lengths] = [node.optional(3, 1, true), node.optional(4), node.optional(6, 1)];
@@ -45,12 +46,10 @@ function attention(node: OnnxNode): Value[] {
     const [past, fresh] = [node.optional(index + 3, 4), byHead(node, index, "kv_num_heads")];
     return past ? ops.cat([past, fresh], 2) : fresh;
   });
-  // The heads that share keys are an axis of their own, so no key is copied.
-  const grouped = (x: Value): Value => ops.unflatten(x, 1, [keys.shape[1], -1]);
   const scale = node.has("scale") ? node.float("scale") : undefined;
-  const raw = ops.flatten(attentionScores(grouped(query), ops.unsqueeze(keys, 2), scale), 1, 2);
+  const raw = groupedScores(query, keys, scale);
   const cap = node.float("softcap", 0);
-  const capped = cap > 0 ? ops.mul(ops.tanh(ops.div(raw, cap)), cap) : raw;
+  const capped = softCapped(raw, cap);
   const masks = masksOf(node, query.shape[2], keys.shape[2]);
   const mode = node.wants(3) ? node.int("qk_matmul_output_mode", 0) : 0;
   // Up to release 1.21, ONNX added the mask before the cap. Later ones swapped the two, in the same opsets.
@@ -61,7 +60,7 @@ function attention(node: OnnxNode): Value[] {
   )
     throw node.unsupported(DISPUTED);
   const weights = attentionWeights(capped, masks);
-  const y = ops.flatten(ops.matmul(grouped(convert(weights, values.dtype)), ops.unsqueeze(values, 2)), 1, 2);
+  const y = groupedSums(weights, values);
   const masked = masks.reduce(
     (x, mask) => (mask.dtype === "bool" ? ops.where(mask, x, -Infinity) : ops.add(x, mask)),
     capped,

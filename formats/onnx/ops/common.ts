@@ -15,13 +15,13 @@ export function table(values: ArrayLike<number>, dtype: DType, shape: Shape = [v
 
 const reserved = perTrace(() => ({ elements: 0 }));
 
-/** Comes before making a table, so that a small file cannot ask for endless time or memory. */
+/** Called before making a table, so that a small file cannot ask for endless time or memory. */
 export function reserve(elements: number): void {
   const total = reserved().elements + checkCount("the size of its table", elements);
   reserved().elements = checkLimit("the elements in the tables of the model's ops", total, LIMITS.tables);
 }
 
-/** What an entry of a JavaScript list costs, and a traced step, in elements of a typed array. */
+/** The cost of an entry of a JavaScript list, and of a traced step, in elements of a typed array. */
 const [ENTRY, PIECE] = [64, 512];
 
 /** 0 to count - 1, for a table that is computed while importing. */
@@ -47,6 +47,6 @@ export function fromEnd(index: Value, size: number): Value {
 }
 
 /** Adds a term that an op may lack, such as a bias. */
-export function plus(x: Value, term: Value | undefined): Value {
+export function addOptional(x: Value, term: Value | undefined): Value {
   return term ? ops.add(x, term) : x;
 }

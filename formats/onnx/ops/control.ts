@@ -8,15 +8,12 @@ import { checkCount, refuse } from "../../../dsl/scope.js";
 import { Value } from "../../../dsl/value.js";
 import { RANGE } from "../../../ir/base/dtype.js";
 import { TilewrightError } from "../../../ir/base/errors.js";
-import { range, sameType, type TensorType } from "../../../ir/base/shape.js";
+import { range, sameTypes, type TensorType } from "../../../ir/base/shape.js";
 import { LIMITS } from "../limits.js";
 import { type Item, type OnnxNode, type Rules, withGap } from "../node.js";
 import { expectLength, pieceRange } from "./common.js";
 
 const areTensors = (items: readonly Item[]): items is Value[] => items.every((item) => item instanceof Value);
-const sameTypes = (a: readonly Value[], b: readonly Value[]): boolean =>
-  a.length === b.length && a.every((value, i) => sameType(value, b[i]));
-
 function tensors(items: readonly Item[]): Value[] {
   if (areTensors(items)) return items;
   throw refuse("its body gives a sequence where a tensor is needed");
@@ -31,7 +28,7 @@ function probe<T>(types: readonly TensorType[], fn: (params: Value[]) => T): T |
       return [];
     });
   } catch (error) {
-    // The caller traces it another way, and meets a fault that is not of this way again.
+    // The caller then traces it another way, which meets any error of the model itself again.
     if (!(error instanceof TilewrightError)) throw error;
   }
   return found;

@@ -5,6 +5,7 @@ import * as ops from "../../../dsl/ops/index.js";
 import { convert } from "../../../dsl/primitives.js";
 import type { Value } from "../../../dsl/value.js";
 import { bytesOf, type DType, isFloat, isInt, RANGE } from "../../../ir/base/dtype.js";
+import { dataTypeOf } from "../data-types.js";
 import { type OnnxNode, type Rule, type Rules, withGap } from "../node.js";
 
 const unary =
@@ -81,9 +82,8 @@ function bitShift(node: OnnxNode): Value {
 
 function bitCast(node: OnnxNode): Value {
   const [x, to] = [node.input(), node.dtype("to")];
-  // Their numbers in TensorProto.DataType: i64, f64, u64 and bf16.
-  if ([7, 11, 13, 16].includes(node.int("to")))
-    throw node.unsupported("types that are held in another width");
+  const resized = (["i64", "f64", "u64", "bf16"] as const).map(dataTypeOf);
+  if (resized.includes(node.int("to"))) throw node.unsupported("types that are held in another width");
   if (to === "bool") throw node.unsupported("a result of bool");
   return ops.bitcast(x.dtype === "bool" ? convert(x, "u8") : x, to);
 }

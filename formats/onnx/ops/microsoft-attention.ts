@@ -1,5 +1,6 @@
 // onnxruntime's own forms of attention: https://github.com/microsoft/onnxruntime/blob/main/docs/ContribOperators.md
-import { attentionScores, attentionWeights } from "../../../dsl/functional/index.js";
+
+import { attentionWeights } from "../../../dsl/functional/index.js";
 import { rotaryEmbedding } from "../../../dsl/functional/rotary.js";
 import { along } from "../../../dsl/functional/shared.js";
 import * as ops from "../../../dsl/ops/index.js";
@@ -16,14 +17,12 @@ import { checkCount, refuse } from "../../../dsl/scope.js";
 import type { Value } from "../../../dsl/value.js";
 import { showType } from "../../../ir/base/shape.js";
 import { type OnnxNode, type Rules, withGap } from "../node.js";
-import { plus } from "./common.js";
+import { addOptional } from "./common.js";
+import { groupedScores, groupedSums, joinHeads, softCapped, splitHeads } from "./heads.js";
 import { rotaryAt } from "./microsoft.js";
 import { integerMatMul } from "./quantised.js";
 
 const headsIn = (node: OnnxNode, name = "num_heads"): number => checkCount(name, node.int(name), 1);
-
-/** From [batch, tokens, heads · width] to [batch, heads, tokens, width]. */
-const byHead = (x: Value, heads: number): Value => ops.transpose(ops.unflatten(x, 2, [heads, -1]), 1, 2);
 
 /** Refuses what would otherwise be ignored: attributes that are set, and inputs that are given. */
 function refuseAny(
@@ -43,20 +42,9 @@ function attend(
   bias: Value | undefined,
   masks: Value[],
 ): Value {
-  // The heads that share keys are an axis of their own, so no key is copied.
-  const grouped = (x: Value): Value => ops.unflatten(x, 1, [keys.shape[1], -1]);
-  const raw = ops.flatten(
-    attentionScores(grouped(query), ops.unsqueeze(keys, 2), node.float("scale", 0) || undefined),
-    1,
-    2,
-  );
-  const cap = node.float("softcap", 0);
-  const capped = cap > 0 ? ops.mul(ops.tanh(ops.div(raw, cap)), cap) : raw;
-  const weights = convert(attentionWeights(plus(capped, bias), masks), values.dtype);
-  return ops.flatten(
-    ops.transpose(ops.flatten(ops.matmul(grouped(weights), ops.unsqueeze(values, 2)), 1, 2), 1, 2),
-    2,
-  );
+  const raw = groupedScores(query, keys, node.float("scale", 0) || undefined);
+  const scores = addOptional(softCapped(raw, node.float("softcap", 0)), bias);
+  return joinHeads(groupedSums(attentionWeights(scores, masks), values));
 }
 
 /** Which keys a padding mask lets through. It is ones and zeros, or each sequence's end and perhaps then its start. */
@@ -84,7 +72,7 @@ function attendMasked(
   return attend(
     node,
     heads,
-    padding ? plus(padding, bias) : bias,
+    padding ? addOptional(padding, bias) : bias,
     node.flag("unidirectional") && queries > 1 ? [causal] : [],
   );
 }
@@ -99,13 +87,13 @@ function packedAttention(
 ): (Value | undefined)[] {
   refuseAny(node, ["do_rotary", "past_present_share_buffer"]);
   const sizes = node.ints("qkv_hidden_sizes") ?? projected.shape[2] / 3;
-  const [query, ...fresh] = ops.split(projected, sizes, 2).map((x) => byHead(x, headsIn(node)));
+  const [query, ...fresh] = ops.split(projected, sizes, 2).map((x) => splitHeads(x, headsIn(node)));
   const cached = fresh.map((x, i) => (past ? ops.cat([ops.select(past, 0, i), x], 2) : x));
   return [attendMasked(node, [query, ...cached], mask, bias), node.wants(1) ? ops.stack(cached) : undefined];
 }
 
 function attention(node: OnnxNode): (Value | undefined)[] {
-  const projected = plus(ops.matmul(node.input(0, 3), node.input(1, 2)), node.optional(2, 1));
+  const projected = addOptional(ops.matmul(node.input(0, 3), node.input(1, 2)), node.optional(2, 1));
   return packedAttention(node, projected, node.optional(3), node.optional(4, 5), node.optional(5, 4));
 }
 
@@ -129,7 +117,7 @@ function multiHeadAttention(node: OnnxNode): Value[] {
   const offsets = bias && ops.split(bias, [width, width, bias.shape[0] - 2 * width]);
   // Keys and values that come by head are a cache, which has its bias already.
   const [query, ...fresh] = given.map((x, i) =>
-    x.shape.length === 4 ? x : byHead(plus(x, offsets?.[i]), headsIn(node)),
+    x.shape.length === 4 ? x : splitHeads(addOptional(x, offsets?.[i]), headsIn(node)),
   );
   const cached = fresh.map((x, i) => (node.optional(6 + i) ? ops.cat([node.input(6 + i, 4), x], 2) : x));
   return [attendMasked(node, [query, ...cached], node.optional(4), node.optional(5, 4)), ...cached];
@@ -150,8 +138,8 @@ function groupQueryAttention(node: OnnxNode): Value[] {
   const [heads, keyHeads] = [headsIn(node), headsIn(node, "kv_num_heads")];
   const [batch, count] = node.input(0, 3).shape;
   let [query, key, value] = node.optional(1)
-    ? [heads, keyHeads, keyHeads].map((each, i) => byHead(node.input(i, 3), each))
-    : ops.split(byHead(node.input(), heads + 2 * keyHeads), [heads, keyHeads, keyHeads], 1);
+    ? [heads, keyHeads, keyHeads].map((each, i) => splitHeads(node.input(i, 3), each))
+    : ops.split(splitHeads(node.input(), heads + 2 * keyHeads), [heads, keyHeads, keyHeads], 1);
   const last = ops.reshape(node.input(5), [batch, 1]);
   // A first prompt that is shorter than the block is padded at its end.
   const positions = ops.add(ops.maximum(ops.sub(last, count - 1), 0), iota([batch, count], 1));

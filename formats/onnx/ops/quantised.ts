@@ -9,7 +9,7 @@ import { bytesOf, type DType, isInt, RANGE } from "../../../ir/base/dtype.js";
 import { ceilDiv, product, range, roundUp, showType } from "../../../ir/base/shape.js";
 import { type OnnxNode, type Rule, type Rules, withGap } from "../node.js";
 import { storedBehind } from "../weights.js";
-import { plus } from "./common.js";
+import { addOptional } from "./common.js";
 import { dequantiseWeights } from "./dequantise.js";
 import { conv } from "./products.js";
 
@@ -118,12 +118,12 @@ export function integerMatMul(node: OnnxNode, b: number, aZero: number, bZero: n
 function dynamicQuantizeMatMul(node: OnnxNode): Value {
   const [codes, scale, zero] = dynamicQuantize(node.input());
   const total = exactProduct(node, [codes, zero], [node.input(1), node.optional(3)]);
-  return plus(ops.mul(convert(total, "f32"), ops.mul(scale, node.input(2))), node.optional(4));
+  return addOptional(ops.mul(convert(total, "f32"), ops.mul(scale, node.input(2))), node.optional(4));
 }
 
 function matMulIntegerToFloat(node: OnnxNode): Value {
   const scale = ops.mul(node.input(2), node.input(3));
-  return plus(
+  return addOptional(
     convert(ops.mul(convert(integerMatMul(node, 1, 4, 5), "f32"), scale), scale.dtype),
     node.optional(6),
   );

@@ -56,7 +56,7 @@ const ROUNDINGS = {
 const keysOf = <T extends object>(record: T) => Object.keys(record) as (keyof T & string)[];
 
 /** Upsample, and Resize of opset 10, take only scales, and have one way to place and round. */
-const isEarly = (node: OnnxNode): boolean => node.opset < 11 || node.proto.opType === "Upsample";
+const isBeforeOpset11 = (node: OnnxNode): boolean => node.opset < 11 || node.proto.opType === "Upsample";
 
 function stretchesOf(node: OnnxNode, crops: boolean): Stretch[] {
   const { shape } = node.input();
@@ -67,7 +67,7 @@ function stretchesOf(node: OnnxNode, crops: boolean): Stretch[] {
   const roi = crops ? expectLength("roi", given(1) ?? [], 2 * axes.length) : [];
   const wanted = expectLength(
     "scales or sizes",
-    sizes ?? node.floats("scales") ?? given(isEarly(node) ? 1 : 2) ?? [],
+    sizes ?? node.floats("scales") ?? given(isBeforeOpset11(node) ? 1 : 2) ?? [],
     axes.length,
   );
   const ratios = sizes ? wanted.map((size, i) => size / shape[axes[i]]) : wanted;
@@ -93,7 +93,11 @@ function samplerOf(node: OnnxNode, { from, to, scale }: Stretch): (at: number) =
   if (mode === "nearest") {
     const round =
       ROUNDINGS[
-        isEarly(node) ? (scale < 1 ? "ceil" : "floor") : node.choice("nearest_mode", keysOf(ROUNDINGS))
+        isBeforeOpset11(node)
+          ? scale < 1
+            ? "ceil"
+            : "floor"
+          : node.choice("nearest_mode", keysOf(ROUNDINGS))
       ];
     return (at) => [[inside(round(at)), 1]];
   }
@@ -114,7 +118,7 @@ function samplerOf(node: OnnxNode, { from, to, scale }: Stretch): (at: number) =
 
 function resize(node: OnnxNode): Value {
   const x = node.input();
-  const placing = isEarly(node)
+  const placing = isBeforeOpset11(node)
     ? "asymmetric"
     : node.choice("coordinate_transformation_mode", keysOf(COORDINATES));
   const crops = placing === "tf_crop_and_resize";

@@ -8,7 +8,15 @@ import { identityOf } from "../../../ir/base/scalar-ops.js";
 import { product, range, sameShape } from "../../../ir/base/shape.js";
 import type { OnnxNode, Results, Rule } from "../node.js";
 import { ELEMENTWISE } from "../ops/elementwise.js";
-import { alignedWith, countOf, dealtOut, harmless, isSelection, need, Selection } from "./selection.js";
+import {
+  alignedWith,
+  countOf,
+  isSelection,
+  refuseUnless,
+  Selection,
+  spreadInto,
+  withOnesElsewhere,
+} from "./selection.js";
 
 export const wholesOf = (node: OnnxNode): OnnxNode =>
   node.withItems(node.items.map((item) => (isSelection(item) ? item.whole : item)));
@@ -16,7 +24,7 @@ export const wholesOf = (node: OnnxNode): OnnxNode =>
 /** The first operand, which must be the only selection. */
 export function onlySelection(node: OnnxNode): Selection {
   const [x, ...others] = node.items;
-  need(isSelection(x) && !others.some(isSelection));
+  refuseUnless(isSelection(x) && !others.some(isSelection));
   return x;
 }
 
@@ -26,15 +34,17 @@ const elementwise: Handler = (node, rule) => {
   const first = node.items.find(isSelection) as Selection;
   const fromEnd = first.axis - first.shape.length;
   const items = node.items.map((item) => {
-    need(
+    refuseUnless(
       isSelection(item)
         ? item.axis - item.shape.length === fromEnd
         : ((item as Value)?.shape.at(fromEnd) ?? 1) === 1,
     );
-    return isSelection(item) ? harmless(alignedWith(item, first), item.axis, first.mask).whole : item;
+    return isSelection(item)
+      ? withOnesElsewhere(alignedWith(item, first), item.axis, first.mask).whole
+      : item;
   });
   const y = rule(node.withItems(items));
-  need(y instanceof Value);
+  refuseUnless(y instanceof Value);
   return new Selection(y, y.shape.length + fromEnd, first.mask);
 };
 
@@ -43,19 +53,19 @@ export function reshaped(x: Selection, y: Value, axis?: number): Selection {
   const before = product(x.shape.slice(0, x.axis));
   const starts = range(y.shape.length).filter((each) => product(y.shape.slice(0, each)) === before);
   const found = axis ?? starts.find((each) => y.shape[each] > 1) ?? starts[0];
-  need(starts.includes(found));
+  refuseUnless(starts.includes(found));
   return new Selection(y, found, x.mask);
 }
 
 const regrouping: Handler = (node, rule) => reshaped(onlySelection(node), rule(wholesOf(node)) as Value);
 
 /** For an op along other axes. */
-const beside =
+const alongOtherAxes =
   (axesOf: (node: OnnxNode) => readonly number[]): Handler =>
   (node, rule) => {
     const x = onlySelection(node);
     const axes = ops.axesOf(axesOf(node), x.shape.length);
-    need(!axes.includes(x.axis));
+    refuseUnless(!axes.includes(x.axis));
     return [rule(wholesOf(node))].flat().map((item) => {
       const y = item as Value;
       const shift = axes[0] < x.axis ? y.shape.length - x.shape.length : 0;
@@ -65,8 +75,8 @@ const beside =
 
 const rowByRow: Handler = (node, rule) => {
   const x = onlySelection(node);
-  need(x.axis < x.shape.length - 1 && node.input(1).shape.length === 2 && !node.flag("transA"));
-  need(node.items.slice(2).every((bias) => ((bias as Value)?.shape.at(-2) ?? 1) === 1));
+  refuseUnless(x.axis < x.shape.length - 1 && node.input(1).shape.length === 2 && !node.flag("transA"));
+  refuseUnless(node.items.slice(2).every((bias) => ((bias as Value)?.shape.at(-2) ?? 1) === 1));
   return new Selection(rule(wholesOf(node)) as Value, x.axis, x.mask);
 };
 
@@ -75,19 +85,19 @@ const reduction =
   (node, rule) => {
     const x = onlySelection(node);
     const given = node.listFrom("axes", 1) ?? [];
-    need(given.length > 0 || !node.flag("noop_with_empty_axes"));
+    refuseUnless(given.length > 0 || !node.flag("noop_with_empty_axes"));
     const axes = ops.axesOf(given.length ? given : undefined, x.shape.length);
     const on = (whole: Value): Value => rule(node.withItems(node.items.with(0, whole))) as Value;
     const dropped = node.flag("keepdims", true) ? 0 : axes.filter((axis) => axis < x.axis).length;
     if (!axes.includes(x.axis)) return new Selection(on(x.whole), x.axis - dropped, x.mask);
     if (fn !== "mean") return on(x.filled(filled([], identityOf(fn, x.dtype), x.dtype)));
-    need(x.dtype === "f32" || x.dtype === "f16");
+    refuseUnless(x.dtype === "f32" || x.dtype === "f16");
     return ops.inF32(x.filled(0), (wide) => ops.div(ops.mul(on(wide), x.shape[x.axis]), countOf(x)));
   };
 
 function gatherNd(node: OnnxNode, rule: Rule): Results {
   const [data, indices] = node.items;
-  need(
+  refuseUnless(
     isSelection(indices) &&
       !isSelection(data) &&
       indices.axis < indices.shape.length - 1 &&
@@ -99,22 +109,24 @@ function gatherNd(node: OnnxNode, rule: Rule): Results {
     all && sameShape(shape.slice(0, all.length), all)
       ? withShape(node.input(), [product(all), ...shape.slice(all.length)])
       : (rule(node.withItems([data, indices.filled(0)])) as Value);
-  return harmless(y, axis, mask);
+  return withOnesElsewhere(y, axis, mask);
 }
 
 function gather(node: OnnxNode, rule: Rule): Results {
   const [data, indices] = node.items;
-  if (!isSelection(indices)) return beside(() => [node.axis(0)])(node, rule);
-  need(!isSelection(data));
+  if (!isSelection(indices)) return alongOtherAxes(() => [node.axis(0)])(node, rule);
+  refuseUnless(!isSelection(data));
   const y = rule(node.withItems([data, indices.filled(0)])) as Value;
   return new Selection(y, node.axis(0) + indices.axis, indices.mask);
 }
 
 function scatterNd(node: OnnxNode, rule: Rule): Results {
   const [data, indices, updates] = [0, 1, 2].map((i) => node.input(i));
-  need(!isSelection(data) && isSelection(indices) && indices.axis === 0 && indices.shape.length === 2);
-  need(!isSelection(updates) || updates.axis === 0);
-  const rows = isSelection(updates) ? alignedWith(updates, indices) : dealtOut(updates, indices);
+  refuseUnless(
+    !isSelection(data) && isSelection(indices) && indices.axis === 0 && indices.shape.length === 2,
+  );
+  refuseUnless(!isSelection(updates) || updates.axis === 0);
+  const rows = isSelection(updates) ? alignedWith(updates, indices) : spreadInto(updates, indices);
   const all = indices.coordinatesOf;
   const how = node.string("reduction", "none");
   if (all && sameShape(data.shape.slice(0, all.length), all) && (how === "none" || how === "add")) {
@@ -155,19 +167,19 @@ export const HANDLERS: Readonly<Record<string, Handler>> = {
   },
   Concat(node, rule) {
     const [first] = node.items;
-    need(isSelection(first) && node.axis() !== first.axis);
+    refuseUnless(isSelection(first) && node.axis() !== first.axis);
     const items = node.items.map((item) => {
-      need(isSelection(item) && item.axis === first.axis);
+      refuseUnless(isSelection(item) && item.axis === first.axis);
       return alignedWith(item, first);
     });
     return new Selection(rule(node.withItems(items)) as Value, first.axis, first.mask);
   },
-  Slice: beside((node) => node.listFrom("axes", 3) ?? range(node.listFrom("starts", 1)?.length ?? 0)),
-  Split: beside((node) => [node.axis(0)]),
-  Softmax: beside((node) =>
+  Slice: alongOtherAxes((node) => node.listFrom("axes", 3) ?? range(node.listFrom("starts", 1)?.length ?? 0)),
+  Split: alongOtherAxes((node) => [node.axis(0)]),
+  Softmax: alongOtherAxes((node) =>
     node.opset < 13 ? range(node.input().shape.length).slice(node.axis(1)) : [node.axis(-1)],
   ),
-  LayerNormalization: beside((node) => range(node.input().shape.length).slice(node.axis(-1))),
+  LayerNormalization: alongOtherAxes((node) => range(node.input().shape.length).slice(node.axis(-1))),
   MatMul: rowByRow,
   Gemm: rowByRow,
   Gather: gather,

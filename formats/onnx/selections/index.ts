@@ -1,13 +1,16 @@
+// Imports ops whose result has a size that depends on data, such as NonZero, with static shapes. The result keeps
+// its largest size, with a mask beside it, until a scatter or a reduction makes the size static again.
+
 import * as ops from "../../../dsl/ops/index.js";
 import { constant, convert, filled, iota } from "../../../dsl/primitives.js";
 import { Value } from "../../../dsl/value.js";
 import { array } from "../../../ir/base/array.js";
 import { product, range } from "../../../ir/base/shape.js";
-import { type Folded, Folder } from "../fold.js";
+import { ConstantFolder, type Folded } from "../fold.js";
 import { LIMITS } from "../limits.js";
 import { numbersIn, type OnnxNode, type Results, type Rule } from "../node.js";
 import { HANDLERS, onlySelection, reshaped, wholesOf } from "./handlers.js";
-import { alignedWith, dealtOut, isSelection, need, rootOf, Selection } from "./selection.js";
+import { alignedWith, isSelection, refuseUnless, Selection, sourceOfMask, spreadInto } from "./selection.js";
 
 export const SELECTING_OPS: ReadonlySet<string | undefined> = new Set(["NonZero", "Compress"]);
 
@@ -21,10 +24,10 @@ interface CountedSizes {
 /** Converts the nodes of one trace. */
 export class Selections {
   private readonly masks: Value[] = [];
-  /** They take every mask that is counted to be all false, and all true. */
+  /** The first assumes that every counted mask is all false, and the second that it is all true. */
   private readonly folders = [0, 1].map(
     (truth) =>
-      new Folder(
+      new ConstantFolder(
         LIMITS.folded,
         () => ({ reason: "is not a constant" }),
         (mask) => this.assumed(mask, truth),
@@ -36,12 +39,12 @@ export class Selections {
     const started = this.start(node, op, rule);
     if (started) return started;
     if (!node.items.some(isSelection)) return rule(node);
-    need(Object.hasOwn(HANDLERS, op) || op === "Reshape" || op === "Expand");
+    refuseUnless(Object.hasOwn(HANDLERS, op) || op === "Reshape" || op === "Expand");
     return Object.hasOwn(HANDLERS, op) ? HANDLERS[op](node, rule) : this.resized(node, rule);
   }
 
   private assumed(mask: Value, truth: number): Folded {
-    const root = rootOf(mask);
+    const root = sourceOfMask(mask);
     if (!this.masks.includes(root)) this.masks.push(root);
     const values = new Uint8Array(product(mask.shape)).fill(truth);
     return { array: array(values, mask.shape, "bool"), inputs: [String(this.masks.indexOf(root))] };
@@ -55,7 +58,7 @@ export class Selections {
     if (!none.array || !all.array || all.inputs.length === 0) return undefined;
     const [least, sizes] = [numbersIn(none.array), numbersIn(all.array)];
     const varying = range(sizes.length).filter((i) => least[i] !== sizes[i]);
-    need(varying.length === 1 && least[varying[0]] === 0 && all.inputs.length === 1);
+    refuseUnless(varying.length === 1 && least[varying[0]] === 0 && all.inputs.length === 1);
     return { sizes, at: varying[0], mask: this.masks[Number(all.inputs[0])] };
   }
 
@@ -76,11 +79,11 @@ export class Selections {
     const axis = whole.shape.length - sized.sizes.length + sized.at;
     const y = new Selection(whole, axis, sized.mask);
     if (!isSelection(x)) {
-      need(op === "Expand" && (x.shape.at(axis - whole.shape.length) ?? 1) === 1);
+      refuseUnless(op === "Expand" && (x.shape.at(axis - whole.shape.length) ?? 1) === 1);
       return y;
     }
     if (op === "Reshape") return reshaped(x, whole, axis);
-    need(x.mask === y.mask && x.axis - x.shape.length === axis - whole.shape.length);
+    refuseUnless(x.mask === y.mask && x.axis - x.shape.length === axis - whole.shape.length);
     return y;
   }
 
@@ -89,7 +92,7 @@ export class Selections {
     const [x, sizes] = [onlySelection(node), node.list(1) ?? []];
     const y = rule(wholesOf(node)) as Value;
     if (node.proto.opType === "Reshape") return reshaped(x, y, sizes.includes(-1) ? sizes.indexOf(-1) : -1);
-    need((sizes.at(x.axis - x.shape.length) ?? 1) === 1);
+    refuseUnless((sizes.at(x.axis - x.shape.length) ?? 1) === 1);
     return new Selection(y, x.axis + y.shape.length - x.shape.length, x.mask);
   }
 }
@@ -100,9 +103,9 @@ const sizesOf = ({ sizes }: CountedSizes): Value => constant(array(sizes, [sizes
 function selected(node: OnnxNode, x: Value): Selection | undefined {
   const isCompress = node.proto.opType === "Compress";
   const condition = isCompress ? node.input(1, 1) : x;
-  need(!node.items.some(isSelection));
+  refuseUnless(!node.items.some(isSelection));
   if (node.around.peek(condition) || condition.shape.includes(0)) return undefined;
-  const mask = rootOf(convert(condition, "bool"));
+  const mask = sourceOfMask(convert(condition, "bool"));
   if (isCompress) {
     const [data, axis] = node.has("axis") ? [x, node.axis()] : [ops.flatten(x), 0];
     return new Selection(ops.narrow(data, axis, 0, condition.shape[0]), axis, mask);
@@ -113,7 +116,7 @@ function selected(node: OnnxNode, x: Value): Selection | undefined {
 
 /** A Slice of a vector from its start to a count, as `masked_scatter` takes its source. */
 function prefixOf(node: OnnxNode, x: Value, { sizes, mask }: CountedSizes): Selection {
-  need(x.shape.length === 1 && node.number(1) === 0 && node.number(4, 1) === 1);
+  refuseUnless(x.shape.length === 1 && node.number(1) === 0 && node.number(4, 1) === 1);
   const places = new Selection(filled(sizes, 0, "i32"), 0, mask);
-  return new Selection(isSelection(x) ? alignedWith(x, places) : dealtOut(x, places), 0, mask);
+  return new Selection(isSelection(x) ? alignedWith(x, places) : spreadInto(x, places), 0, mask);
 }

@@ -7,8 +7,10 @@ import { unsupported } from "../../../ir/base/errors.js";
 import { product, type Shape, sameShape } from "../../../ir/base/shape.js";
 import { isOp } from "../../../ir/graph/graph.js";
 
-export function need(holds: unknown): asserts holds {
-  if (!holds) throw unsupported("a size that depends on data");
+const DATA_DEPENDENT = "a size that depends on data";
+
+export function refuseUnless(holds: unknown): asserts holds {
+  if (!holds) throw unsupported(DATA_DEPENDENT);
 }
 
 /** The slices of `whole` along `axis` for which `mask` is true. Each element of the mask may stand for several. */
@@ -21,7 +23,7 @@ export class Selection extends Value {
     readonly coordinatesOf?: Shape,
   ) {
     super(whole);
-    need(whole.shape[axis] % product(mask.shape) === 0);
+    refuseUnless(whole.shape[axis] % product(mask.shape) === 0);
   }
 
   /** A bool for each slice. */
@@ -35,7 +37,7 @@ export class Selection extends Value {
   }
 
   enter(): never {
-    throw unsupported("a size that depends on data");
+    throw unsupported(DATA_DEPENDENT);
   }
 }
 
@@ -45,7 +47,7 @@ export const countOf = (x: Selection): Value => ops.sum(x.chosen);
 const ranksOf = (x: Selection): Value => ops.sub(ops.cumsum(x.chosen), x.chosen);
 
 /** Looks through reshapes and through repeats of each element, so that equal masks are one value. */
-export function rootOf(mask: Value): Value {
+export function sourceOfMask(mask: Value): Value {
   const frame = currentFrame();
   const node = frame.builder.producer(frame.idOf(mask));
   if (!isOp(node, "reshape") && !isOp(node, "broadcast")) return mask;
@@ -53,11 +55,11 @@ export function rootOf(mask: Value): Value {
   const kept = source.shape.findLastIndex((size) => size > 1) + 1;
   const repeatsEach =
     isOp(node, "reshape") || sameShape(source.shape.slice(0, kept), mask.shape.slice(0, kept));
-  return repeatsEach ? rootOf(source) : mask;
+  return repeatsEach ? sourceOfMask(source) : mask;
 }
 
 /** The rows of `dense`, one after another, in the chosen places of `to`. */
-export function dealtOut(dense: Value, to: Selection): Value {
+export function spreadInto(dense: Value, to: Selection): Value {
   return gatherRows(dense, ops.fmod(ranksOf(to), dense.shape[0]));
 }
 
@@ -72,6 +74,6 @@ export function alignedWith(x: Selection, to: Selection): Value {
 }
 
 /** With ones in what is not chosen, which might otherwise raise a trap in the next op, or spoil its gradient. */
-export function harmless(whole: Value, axis: number, mask: Value): Selection {
+export function withOnesElsewhere(whole: Value, axis: number, mask: Value): Selection {
   return new Selection(new Selection(whole, axis, mask).filled(filled([], 1, whole.dtype)), axis, mask);
 }
