@@ -1,4 +1,5 @@
-import { type Module, observeForward } from "../dsl/nn/module.js";
+import type { Module } from "../dsl/nn/module.js";
+import { observeForward } from "../dsl/nn/naming.js";
 import type { InputTypes, TensorsOf } from "../dsl/trace.js";
 import { inferenceGraph } from "../dsl/training.js";
 import { Value } from "../dsl/value.js";

@@ -7,7 +7,8 @@ import type { Tensor } from "../tensor.js";
 import { applyGraph } from "../trace.js";
 import { Value } from "../value.js";
 import { Variable } from "../variable.js";
-import { INLINE, Module } from "./module.js";
+import { INLINE } from "./members.js";
+import { Module } from "./module.js";
 import { transient } from "./parameter.js";
 
 /** A graph as a module. It shares the graph's weights, under the graph's keys. */

@@ -4,7 +4,9 @@
 import { warn } from "../../ir/base/errors.js";
 import { listSome } from "../../ir/base/messages.js";
 import { usageOf, type Variable } from "../variable.js";
-import { distinctVariables, type Module, reachedThrough } from "./module.js";
+import { distinctVariables } from "./members.js";
+import type { Module } from "./module.js";
+import { reachedThrough } from "./naming.js";
 
 const reported = new WeakSet<Variable>();
 

@@ -1,5 +1,4 @@
-import { bytesIn } from "../../formats/source.js";
-import { HostArray } from "../../ir/base/array.js";
+import { bytesIn, HostArray } from "../../ir/base/array.js";
 import { type DType, STORAGE } from "../../ir/base/dtype.js";
 import type { Shape } from "../../ir/base/shape.js";
 

@@ -18,11 +18,11 @@ import {
 } from "../../functional/pool.js";
 import { refuse } from "../../scope.js";
 import type { Tensor } from "../../tensor.js";
-import type { Value } from "../../value.js";
+import { Value } from "../../value.js";
 import { Module } from "../module.js";
 import { aCount, anything, parseOptions, perAxis, type Sizes } from "../options.js";
 import { traced } from "./layer.js";
-import type { Input, Output, Unstated } from "./shapes.js";
+import type { Input, Output, Rule, Unstated } from "./shapes.js";
 
 export interface WindowOptions {
   readonly stride?: Sizes;
@@ -93,85 +93,64 @@ abstract class Spatial<R> extends Module {
   }
 }
 
-abstract class Greatest extends Spatial<WithIndices> {
+/** `R` gives the shapes that it takes and gives. */
+abstract class Pool<R extends Rule, Result extends Value | WithIndices = Value> extends Spatial<Result> {
+  declare readonly [tag]?: Tag<R>;
+
+  forward<D extends DType, S extends Shape, K, Self>(
+    this: Self,
+    x: Input<R, D, S, K, Self>,
+  ): Output<R, D, S, K, Self>;
+  forward(x: unknown): unknown {
+    return this.compute(x as Value, (result) => (result instanceof Value ? result : result.values));
+  }
+}
+
+abstract class PoolWithIndices<R extends Rule> extends Pool<R, WithIndices> {
   /** Also gives each maximum's position in the flattened spatial axes, as PyTorch's `return_indices` does. */
   withIndices<D extends DType>(x: Tensor<D>): { values: Tensor<D>; indices: Tensor<"i32"> } {
     return this.compute(x);
   }
 }
 
-abstract class Plain extends Spatial<Value> {
+abstract class Patches extends Spatial<Value> {
   forward<D extends DType>(x: Tensor<D>): Tensor<D> {
     return this.compute(x);
   }
 }
 
-abstract class MaxPool<Rank extends number, Kernel extends Sizes, O> extends Greatest {
+abstract class MaxPool<Rank extends number, Kernel extends Sizes, O> extends PoolWithIndices<
+  ["Pool", Kernel, O, Rank]
+> {
   constructor(rank: Rank, kernelSize: Kernel, options: MaxPoolOptions = {}) {
     const pooling = poolingOf(`nn.MaxPool${rank}d`, rank, kernelSize, options, DILATED);
     super(`maxPool${rank}d`, rank, (x) => maxPool(x, pooling));
   }
-
-  declare readonly [tag]?: Tag<["Pool", Kernel, O, Rank]>;
-
-  forward<D extends DType, S extends Shape, K, Self>(
-    this: Self,
-    x: Input<["Pool", Kernel, O, Rank], D, S, K, Self>,
-  ): Output<["Pool", Kernel, O, Rank], D, S, K, Self>;
-  forward(x: unknown): unknown {
-    return this.compute(x as Value, ({ values }) => values);
-  }
 }
 
-abstract class AvgPool<Rank extends number, Kernel extends Sizes, O> extends Spatial<Value> {
+abstract class AvgPool<Rank extends number, Kernel extends Sizes, O> extends Pool<["Pool", Kernel, O, Rank]> {
   constructor(rank: Rank, kernelSize: Kernel, options: AvgPoolOptions = {}) {
     const fields = { ...SLIDING, countIncludePad: aBoolean, divisorOverride: aCount };
     const pooling = poolingOf(`nn.AvgPool${rank}d`, rank, kernelSize, options, fields);
     super(`avgPool${rank}d`, rank, (x) => avgPool(x, pooling, options));
   }
-
-  declare readonly [tag]?: Tag<["Pool", Kernel, O, Rank]>;
-
-  forward<D extends DType, S extends Shape, K, Self>(
-    this: Self,
-    x: Input<["Pool", Kernel, O, Rank], D, S, K, Self>,
-  ): Output<["Pool", Kernel, O, Rank], D, S, K, Self>;
-  forward(x: unknown): unknown {
-    return this.compute(x as Value);
-  }
 }
 
-abstract class AdaptiveMaxPool<Rank extends number, To extends Sizes> extends Greatest {
+abstract class AdaptiveMaxPool<Rank extends number, To extends Sizes> extends PoolWithIndices<
+  ["AdaptivePool", To, Rank]
+> {
   constructor(rank: Rank, outputSize: To) {
     const sizes = perAxis(`nn.AdaptiveMaxPool${rank}d`, "outputSize", outputSize, rank);
     super(`adaptiveMaxPool${rank}d`, rank, (x) => adaptiveMaxPool(x, sizes));
   }
-
-  declare readonly [tag]?: Tag<["AdaptivePool", To, Rank]>;
-
-  forward<D extends DType, S extends Shape, K, Self>(
-    this: Self,
-    x: Input<["AdaptivePool", To, Rank], D, S, K, Self>,
-  ): Output<["AdaptivePool", To, Rank], D, S, K, Self>;
-  forward(x: unknown): unknown {
-    return this.compute(x as Value, ({ values }) => values);
-  }
 }
 
-abstract class AdaptiveAvgPool<Rank extends number, To extends Sizes> extends Spatial<Value> {
+abstract class AdaptiveAvgPool<Rank extends number, To extends Sizes> extends Pool<
+  ["AdaptivePool", To, Rank]
+> {
   constructor(rank: Rank, outputSize: To) {
     const sizes = perAxis(`nn.AdaptiveAvgPool${rank}d`, "outputSize", outputSize, rank);
     super(`adaptiveAvgPool${rank}d`, rank, (x) => adaptiveAvgPool(x, sizes));
-  }
-
-  declare readonly [tag]?: Tag<["AdaptivePool", To, Rank]>;
-
-  forward<D extends DType, S extends Shape, K, Self>(
-    this: Self,
-    x: Input<["AdaptivePool", To, Rank], D, S, K, Self>,
-  ): Output<["AdaptivePool", To, Rank], D, S, K, Self>;
-  forward(x: unknown): unknown {
-    return this.compute(x as Value);
   }
 }
 
@@ -266,7 +245,7 @@ export class AdaptiveAvgPool3d<const To extends Sizes = Sizes> extends AdaptiveA
 }
 
 /** im2col: images [batch, channels, height, width] become patches [batch, channels · kernel, positions]. */
-export class Unfold extends Plain {
+export class Unfold extends Patches {
   constructor(kernelSize: Sizes, options: WindowOptions = {}) {
     const window = windowOf("nn.Unfold", 2, kernelSize, options, DILATED, 1);
     super("unfold", 2, (x) => im2col(x, window));
@@ -274,7 +253,7 @@ export class Unfold extends Plain {
 }
 
 /** Adds the patches that `Unfold` gives back up into images. */
-export class Fold extends Plain {
+export class Fold extends Patches {
   constructor(outputSize: Sizes, kernelSize: Sizes, options: WindowOptions = {}) {
     const space = perAxis("nn.Fold", "outputSize", outputSize, 2);
     const window = windowOf("nn.Fold", 2, kernelSize, options, DILATED, 1);
