@@ -1,10 +1,10 @@
 // The element types that files hold, and how each becomes one of the chip's.
-import { HostArray } from "../ir/base/array.js";
+import { bytesIn, HostArray } from "../ir/base/array.js";
 import { type DType, RANGE, STORAGE, type Storage } from "../ir/base/dtype.js";
 import { badInput } from "../ir/base/errors.js";
 import { MAX_RANK } from "../ir/base/limits.js";
 import { product, type Shape, showShape } from "../ir/base/shape.js";
-import { bytesIn, MAX_READ_BYTES } from "./source.js";
+import { MAX_READ_BYTES } from "./source.js";
 
 export type StoredType = DType | "f64" | "bf16" | "i64" | "u64" | "i16" | "u16";
 

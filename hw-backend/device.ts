@@ -11,8 +11,8 @@ import { TilewrightError } from "../ir/base/errors.js";
 import type { TaskOptions } from "../ir/base/progress.js";
 import type { Device, Execution, Supply } from "../ir/program/device.js";
 import { callHost } from "../ir/program/host-call.js";
-import type { EntryPoint, Port, Program, Sequence } from "../ir/program/program.js";
-import { sequencesRunBy } from "../ir/program/walk.js";
+import type { EntryPoint, Port, Program } from "../ir/program/program.js";
+import { stepsRunBy } from "../ir/program/walk.js";
 import { buildProject, buildRunner, findSdk } from "./build.js";
 import { type HostSide, hostSideOf, streamsOf } from "./host-arrays.js";
 import { fixedFiles, programFiles } from "./project-files.js";
@@ -25,13 +25,6 @@ export interface PoplarOptions {
   readonly waitForIpu?: boolean;
   /** More options for the runner, such as "--no-amp". */
   readonly flags?: readonly string[];
-}
-
-function portsIn(sequence: Sequence, program: Program): Port[] {
-  return sequence.flatMap((step) => [
-    ...streamsOf(step).map(({ port }) => program.ports[port]),
-    ...sequencesRunBy(step, program).flatMap((inner) => portsIn(inner, program)),
-  ]);
 }
 
 class PoplarDevice implements Device {
@@ -63,13 +56,18 @@ class PoplarDevice implements Device {
 
   private needsOf(entry: EntryPoint): Port[] {
     const role = entry === "run" ? "input" : "state";
-    const ports =
+    const { entries, ports } = this.program;
+    const needed =
       this.needs.get(entry) ??
-      [...new Set(portsIn(this.program.entries[entry], this.program))].filter(
-        (port) => port.direction === "in" && port.role === role,
-      );
-    this.needs.set(entry, ports);
-    return ports;
+      [
+        ...new Set(
+          stepsRunBy(entries[entry], this.program)
+            .flatMap(streamsOf)
+            .map(({ port }) => ports[port]),
+        ),
+      ].filter((port) => port.direction === "in" && port.role === role);
+    this.needs.set(entry, needed);
+    return needed;
   }
 
   private async request(verb: string, arrays: Arrays | undefined, signal?: AbortSignal): Promise<Message> {

@@ -1,5 +1,5 @@
 // The encoding of program.bin. poplar-project/loader/table-reader.hpp reads it.
-import { bytesIn } from "../formats/source.js";
+import { bytesIn } from "../ir/base/array.js";
 import { invariant } from "../ir/base/errors.js";
 import { ceilDiv } from "../ir/base/shape.js";
 

@@ -1,5 +1,5 @@
 // One execution of an entry point: the host's arrays, and the replicas' meetings.
-import { HostArray, zerosOf } from "../ir/base/array.js";
+import { bytesIn, HostArray, zerosOf } from "../ir/base/array.js";
 import { invariant, TilewrightError } from "../ir/base/errors.js";
 import { product, sizeBytes } from "../ir/base/shape.js";
 import type { Execution, Supply } from "../ir/program/device.js";
@@ -18,10 +18,6 @@ interface Agreement {
   readonly needed: boolean;
   readonly decisions: boolean[];
   readonly tests: number[];
-}
-
-function bytesIn({ data }: HostArray): Uint8Array {
-  return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
 }
 
 export class HostSide implements Host, Execution {
@@ -86,7 +82,7 @@ export class HostSide implements Host, Execution {
     const key = this.keyOf(id, replica);
     if (role === "callback") {
       if (direction === "out") this.passed.set(key, zerosOf(type));
-      return bytesIn(this.passed.get(key) as HostArray);
+      return bytesIn((this.passed.get(key) as HostArray).data);
     }
     if (direction === "out" && !this.arrays.has(name))
       this.arrays.set(name, zerosOf({ dtype: type.dtype, shape: [transfers * slots * product(type.shape)] }));
@@ -94,7 +90,8 @@ export class HostSide implements Host, Execution {
     // In a loop whose trips depend on data, a port goes round its array again.
     const use = this.uses.get(key) ?? 0;
     this.uses.set(key, (use + 1) % transfers);
-    const array = bytesIn((direction === "out" ? this.arrays.get(name) : this.given.get(id)) as HostArray);
+    const whole = (direction === "out" ? this.arrays.get(name) : this.given.get(id)) as HostArray;
+    const array = bytesIn(whole.data);
     const size = sizeBytes(type);
     invariant(array.length === transfers * slots * size, `the array for "${name}" does not fit its port`);
     const start = (use * slots + slotOf[replica]) * size;
@@ -109,7 +106,7 @@ export class HostSide implements Host, Execution {
       for (const { index } of free) {
         let next = walks[index].next();
         for (; !next.done && (!next.value || Array.isArray(next.value)); next = walks[index].next())
-          await (next.value ? this.fetch(next.value) : this.loaded.crew.breathe(this.signal));
+          await (next.value ? this.fetch(next.value) : this.loaded.pool.pause(this.signal));
         waiting[index] = next.value as Meeting | undefined;
       }
     }

@@ -6,7 +6,7 @@ import { ipuCount } from "../ir/program/walk.js";
 import { faultOf, nameOfOp } from "./faults.js";
 import type { Store } from "./plan/jobs.js";
 import type { HostStep, Plan, Segment } from "./plan/plan.js";
-import { type Crew, isSpellOver, Trap } from "./threads/crew.js";
+import { isTimeSliceOver, type ThreadPool, Trap } from "./threads/pool.js";
 
 export type Meeting = Extract<HostStep, { kind: "callback" | "link" }>;
 export type Branch = Extract<Step, { kind: "while" | "if" }>;
@@ -23,7 +23,7 @@ export interface Host {
 
 export type Loaded = Pick<Plan, "homes" | "sites"> & {
   readonly program: Program;
-  readonly crew: Crew;
+  readonly pool: ThreadPool;
   readonly memories: readonly Uint8Array[];
 };
 
@@ -70,7 +70,7 @@ export class Replica {
 
   /**
    * Yields a step at which it waits for the host or for other replicas, the ports whose arrays it needs next,
-   * or nothing when it is time to breathe.
+   * or nothing when its time slice is over.
    */
   *walk(steps: readonly HostStep[], host: Host): Generator<Meeting | PortId[] | undefined> {
     for (const each of steps) {
@@ -98,7 +98,7 @@ export class Replica {
           yield each;
       }
     }
-    if (isSpellOver()) yield;
+    if (isTimeSliceOver()) yield;
   }
 
   /** Takes blocks `first` up to `end`, by default all. */
@@ -118,7 +118,7 @@ export class Replica {
   }
 
   private *segment({ ipu, batches }: Segment, host: Host): Generator<PortId[] | undefined> {
-    const { crew, memories, program } = this.loaded;
+    const { pool, memories, program } = this.loaded;
     const machine = this.firstMachine + ipu;
     const memory = memories[machine];
     const directionOf = (port: PortId): Port["direction"] => program.ports[port].direction;
@@ -135,7 +135,7 @@ export class Replica {
           if (array && directionOf(slices[i].port) === "out") touchPages(array);
       };
       try {
-        yield* crew.run(machine, batch, meanwhile);
+        yield* pool.run(machine, batch, meanwhile);
       } catch (error) {
         throw this.explained(error, machine);
       }
@@ -196,11 +196,11 @@ export class Replica {
 
   private require({ machine, store, addresses }: Image, site: number, bytes = store.blockBytes): void {
     if (!store.tag) return;
-    const { crew } = this.loaded;
+    const { pool } = this.loaded;
     try {
-      crew.guarded(machine, () => {
+      pool.guarded(machine, () => {
         for (const address of addresses)
-          crew.machines[machine].runtime.requireWritten(site, address, bytes, store.tag);
+          pool.machines[machine].runtime.requireWritten(site, address, bytes, store.tag);
       });
     } catch (error) {
       throw this.explained(error, machine);
@@ -208,7 +208,7 @@ export class Replica {
   }
 
   private mark({ machine, store, addresses }: Image): void {
-    const { runtime } = this.loaded.crew.machines[machine];
+    const { runtime } = this.loaded.pool.machines[machine];
     if (store.tag) for (const address of addresses) runtime.markWritten(address, store.blockBytes, store.tag);
   }
 

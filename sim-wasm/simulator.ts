@@ -1,22 +1,23 @@
 // The simulator as a device: one shared Wasm memory for each IPU of each replica, and threads that work on them.
-import { invariant, TilewrightError, unsupported } from "../ir/base/errors.js";
+
+import { invariant, TilewrightError } from "../ir/base/errors.js";
 import { pacer, type TaskOptions } from "../ir/base/progress.js";
-import { ceilDiv, range } from "../ir/base/shape.js";
+import { range } from "../ir/base/shape.js";
 import type { Device, Execution, Supply } from "../ir/program/device.js";
 import type { EntryPoint, PortId, Program, Sequence } from "../ir/program/program.js";
 import { checkStep } from "../ir/program/verify-steps.js";
-import { allSteps, childrenOf } from "../ir/program/walk.js";
+import { allSteps, stepsRunBy } from "../ir/program/walk.js";
 import { HostSide } from "./execution.js";
 import { compileKernel } from "./kernels/compile.js";
-import { sharedMemory } from "./memory.js";
-import { type IpuPlan, type Needs, type Plan, planOf } from "./plan/plan.js";
+import { memoryFor } from "./memory.js";
+import { type Needs, type Plan, planOf } from "./plan/plan.js";
 import { cores, requireSharedMemory } from "./platform.js";
 import { type Loaded, Replica } from "./replica.js";
 import { loadRuntime } from "./runtime.js";
 import { slicesInterleaved } from "./stripes.js";
-import { Board } from "./threads/board.js";
-import { Crew, Workers } from "./threads/crew.js";
-import { type IpuMemory, openMachines, type Setup } from "./threads/machine.js";
+import { openMachines, type Setup } from "./threads/machine.js";
+import { ThreadPool, Workers } from "./threads/pool.js";
+import { TaskQueue } from "./threads/task-queue.js";
 
 export interface SimulatorOptions {
   /** The caller's thread counts as one. By default, one for each core. */
@@ -26,8 +27,6 @@ export interface SimulatorOptions {
   readonly leastSharedNs?: number;
 }
 
-const PAGE_BYTES = 65_536;
-const MOST_PAGES = 65_536;
 /** Longer than the host's turn between two short runs, and short enough to cost an idle process nothing. */
 const SPIN_MS = 0.2;
 
@@ -35,11 +34,9 @@ const SPIN_MS = 0.2;
 const UNCLOSED = new FinalizationRegistry<Workers>((workers) => void workers.stop());
 
 function inwardPorts(sequence: Sequence, program: Program): PortId[] {
-  return sequence.flatMap((step) => {
-    if (step.kind === "stream") return program.ports[step.port].direction === "in" ? [step.port] : [];
-    const inside = step.kind === "call" ? [program.functions[step.callee]] : childrenOf(step);
-    return inside.flatMap((steps) => inwardPorts(steps, program));
-  });
+  return stepsRunBy(sequence, program).flatMap((step) =>
+    step.kind === "stream" && program.ports[step.port].direction === "in" ? [step.port] : [],
+  );
 }
 
 class Simulator implements Device {
@@ -65,12 +62,12 @@ class Simulator implements Device {
   async execute(entry: EntryPoint, supply: Supply, signal?: AbortSignal): Promise<Execution> {
     invariant(this.open, "the simulator is closed");
     const { loaded, replicas } = this.open;
-    const { program, crew } = loaded;
+    const { program, pool } = loaded;
     const host = new HostSide(loaded, supply, this.branches, signal);
     // A model's weights are fetched a batch at a time, so that they need not all be in memory twice.
     if (entry !== "load") await host.fetch(this.inwardPorts(entry, program));
     try {
-      crew.check(signal);
+      pool.check(signal);
       if (entry === "run" && !this.prepared) await host.run(this.plan.prepare, replicas);
       this.prepared = entry === "run" || (this.prepared && entry !== "load");
       await host.run(this.plan.entries[entry], replicas);
@@ -99,20 +96,6 @@ class Simulator implements Device {
     UNCLOSED.unregister(this);
     await this.workers.stop();
   }
-}
-
-/** The system gives a page memory only when it is first touched. */
-function memoryFor({ records, recordsStart, bounds }: IpuPlan): IpuMemory {
-  const pages = ceilDiv(recordsStart + records.byteLength + 1, PAGE_BYTES);
-  if (pages > MOST_PAGES) {
-    const size = ((pages * PAGE_BYTES) / 2 ** 30).toFixed(1);
-    throw unsupported(
-      `simulating one IPU of this program takes ${size} GiB, but Wasm has 4; use fewer threads or more IPUs`,
-    );
-  }
-  const memory = sharedMemory(pages);
-  new Int32Array(memory.buffer, recordsStart, records.length).set(records);
-  return { memory, recordsStart, bounds };
 }
 
 /** Checked mode: the rules that hold whatever the data, such as one writer for each element of an exchange. */
@@ -169,12 +152,12 @@ export async function openSimulator(
       threads,
       // A thread that spins without a core of its own takes one from a thread that has work.
       spinMs: threads > cores() ? 0 : SPIN_MS,
-      board: new SharedArrayBuffer(Board.bytesFor(threads)),
+      queue: new SharedArrayBuffer(TaskQueue.bytesFor(threads)),
     };
     const [machines] = await Promise.all([openMachines(setup, 0), workers.open(setup)]);
     const memories = setup.ipus.map(({ memory }) => new Uint8Array(memory.buffer));
-    const crew = new Crew(setup, machines, workers);
-    return new Simulator({ program, homes, sites, crew, memories }, { entries, prepare }, workers);
+    const pool = new ThreadPool(setup, machines, workers);
+    return new Simulator({ program, homes, sites, pool, memories }, { entries, prepare }, workers);
   } catch (error) {
     await workers.stop();
     throw error;

@@ -1,10 +1,11 @@
 // An ONNX file, parsed once, which can then be traced for inputs of any sizes.
 import { type InputTypes, traceGraph } from "../../dsl/trace.js";
+import { bytesIn } from "../../ir/base/array.js";
 import { badInput, TilewrightError, unsupported } from "../../ir/base/errors.js";
 import type { Graph } from "../../ir/graph/graph.js";
 import { openBeside, openFile, type Path, pathText } from "../files.js";
 import { isFailedDownload, wrongFormat } from "../recognise.js";
-import { type ByteSource, badFile, bytesIn, memorySource } from "../source.js";
+import { type ByteSource, badFile, memorySource } from "../source.js";
 import { Converter } from "./convert.js";
 import { cutGraph } from "./cut.js";
 import { Gaps } from "./gaps.js";

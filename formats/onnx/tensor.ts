@@ -1,11 +1,11 @@
 // The tensors that a model stores. Their headers are checked at once; their values are read on demand.
 
-import { HostArray } from "../../ir/base/array.js";
+import { bytesIn, HostArray } from "../../ir/base/array.js";
 import { RANGE } from "../../ir/base/dtype.js";
 import { badInput, unsupported } from "../../ir/base/errors.js";
 import { showShape, type TensorType } from "../../ir/base/shape.js";
 import { decodeElements, STORED, storedBytes } from "../elements.js";
-import { type ByteSource, bytesIn, checkRange } from "../source.js";
+import { type ByteSource, checkRange } from "../source.js";
 import { dataTypeOf, holderOfFourBits, storedTypeOf } from "./data-types.js";
 import { mapTensor, nibblesIn } from "./nibbles.js";
 import { type TensorProto, unpackIntegers } from "./proto.js";

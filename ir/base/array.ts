@@ -126,3 +126,7 @@ export function array(data: Values, shape: Shape, given?: DType): HostArray {
     return new HostArray(dtype, [...shape], data as Storage[DType]);
   return new HostArray(dtype, [...shape], store(data, dtype));
 }
+
+export function bytesIn(data: ArrayBufferView): Uint8Array {
+  return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+}

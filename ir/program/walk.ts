@@ -7,6 +7,7 @@ import type {
   ControlOver,
   EntryPoint,
   Schedule,
+  Sequence,
   Step,
   VariableId,
 } from "./program.js";
@@ -175,4 +176,12 @@ export function elementsCopied(boxes: Boxes): number {
     elementCounts.set(boxes, elements);
   }
   return elements;
+}
+
+/** Every step that a sequence may run, in order, those of its functions included. */
+export function stepsRunBy(sequence: Sequence, program: Pick<Schedule, "functions">): Step[] {
+  return sequence.flatMap((step) => [
+    step,
+    ...sequencesRunBy(step, program).flatMap((inner) => stepsRunBy(inner, program)),
+  ]);
 }

@@ -28,7 +28,7 @@ export interface Setup {
   readonly threads: number;
   /** How long a thread with nothing to do looks for work before it sleeps. */
   readonly spinMs: number;
-  readonly board: SharedArrayBuffer;
+  readonly queue: SharedArrayBuffer;
 }
 
 const HOST = { sin: Math.sin, cos: Math.cos, rem: (a: number, b: number): number => a % b };

@@ -1,21 +1,21 @@
-// The threads of one device. The caller's own thread is the first of them: it works in short spells,
+// The threads of one device. The caller's own thread is the first of them: it works in short time slices,
 // and lets the event loop turn in between, so timers, signals and a page stay alive.
 import { wrap } from "comlink";
 import { TilewrightError } from "../../ir/base/errors.js";
 import { throwIfCancelled } from "../../ir/base/progress.js";
 import type { Batch } from "../plan/segments.js";
 import { MAY_SLEEP, startThread, type Thread, turnEventLoop } from "../platform.js";
-import { Board, MOST_TASKS } from "./board.js";
 import type { HELPER } from "./helper.js";
 import type { Machine, Setup } from "./machine.js";
+import { MOST_TASKS, TaskQueue } from "./task-queue.js";
 
-const SPELL_MS = 8;
+const TIME_SLICE_MS = 8;
 
 /** Shared by all devices, since a loop of short runs must let the event loop turn too. */
-let spellEnd = 0;
+let timeSliceEnd = 0;
 
-export function isSpellOver(): boolean {
-  return performance.now() > spellEnd;
+export function isTimeSliceOver(): boolean {
+  return performance.now() > timeSliceEnd;
 }
 
 /** A fault that the runtime noted, as assembly/layout.ts lists its words. */
@@ -25,12 +25,12 @@ export class Trap extends Error {
   }
 }
 
-/** Workers. They hold no reference to their crew, so a device that is dropped unclosed can be collected. */
+/** Workers. They hold no reference to their pool, so a device that is dropped unclosed can be collected. */
 export class Workers {
   death: TilewrightError | undefined;
   private readonly threads: Thread[] = [];
   private readonly died: Promise<void>;
-  private board: SharedArrayBuffer | undefined;
+  private queue: SharedArrayBuffer | undefined;
 
   constructor() {
     let announce = (): void => {};
@@ -54,7 +54,7 @@ export class Workers {
   }
 
   async open(setup: Setup): Promise<void> {
-    this.board = setup.board;
+    this.queue = setup.queue;
     const ready = this.threads.map(async (thread, i) => {
       const helper = wrap<typeof HELPER>(thread.endpoint);
       await helper.open(setup, i + 1);
@@ -66,43 +66,43 @@ export class Workers {
   }
 
   async stop(): Promise<void> {
-    if (this.board) Board.close(this.board);
+    if (this.queue) TaskQueue.close(this.queue);
     await Promise.all(this.threads.map((thread) => thread.stop()));
   }
 
   private readonly onDeath: (cause: unknown) => void;
 }
 
-export class Crew {
-  private readonly board: Board;
+export class ThreadPool {
+  private readonly queue: TaskQueue;
 
   constructor(
     private readonly setup: Setup,
     readonly machines: readonly Machine[],
     private readonly workers: Workers,
   ) {
-    this.board = new Board(setup.board, setup.threads, 0, machines);
+    this.queue = new TaskQueue(setup.queue, setup.threads, 0, machines);
   }
 
-  /** Each `yield` asks the caller for a `breathe`. If workers take part, this thread first does `meanwhile`. */
+  /** Each `yield` asks the caller to await `pause`. If workers take part, this thread first does `meanwhile`. */
   *run(machine: number, { first, end, threads }: Batch, meanwhile: () => void): Generator<undefined> {
     if (threads < 2) {
       for (let task = first; task < end; task++) {
         this.guarded(machine, () => this.machines[machine].run(task));
-        if (isSpellOver()) yield;
+        if (isTimeSliceOver()) yield;
       }
       return;
     }
-    const { board } = this;
+    const { queue } = this;
     for (let start = first; start < end; start += MOST_TASKS) {
-      board.post(machine, start, Math.min(MOST_TASKS, end - start), threads);
+      queue.post(machine, start, Math.min(MOST_TASKS, end - start), threads);
       if (start === first) meanwhile();
-      while (board.work()) if (isSpellOver()) yield;
-      for (const restAt = performance.now() + this.setup.spinMs; !board.finished; ) {
-        if (isSpellOver()) yield;
-        else if (MAY_SLEEP && performance.now() > restAt) board.rest(SPELL_MS);
+      while (queue.work()) if (isTimeSliceOver()) yield;
+      for (const restAt = performance.now() + this.setup.spinMs; !queue.finished; ) {
+        if (isTimeSliceOver()) yield;
+        else if (MAY_SLEEP && performance.now() > restAt) queue.rest(TIME_SLICE_MS);
       }
-      const { fault } = board;
+      const { fault } = queue;
       if (fault) throw new Trap(fault);
     }
   }
@@ -118,9 +118,9 @@ export class Crew {
     }
   }
 
-  async breathe(signal: AbortSignal | undefined): Promise<void> {
+  async pause(signal: AbortSignal | undefined): Promise<void> {
     await turnEventLoop();
-    spellEnd = performance.now() + SPELL_MS;
+    timeSliceEnd = performance.now() + TIME_SLICE_MS;
     this.check(signal);
   }
 

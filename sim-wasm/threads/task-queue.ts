@@ -23,7 +23,7 @@ const THREADS = 3 * LINE;
 
 export const MOST_TASKS = 0x7fff;
 
-export class Board {
+export class TaskQueue {
   private readonly words: Int32Array;
 
   constructor(

@@ -1,7 +1,7 @@
 import { copyFileSync, mkdirSync, rmSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { bytesIn } from "../../../formats/source.js";
 import { array, f32, importOnnx, nn, optim, trainingGraph } from "../../../index.js";
+import { bytesIn } from "../../../ir/base/array.js";
 import { range } from "../../../ir/base/shape.js";
 import { retracers } from "../../../ir/graph/retrace.js";
 import { expectClose } from "../../support/close.js";

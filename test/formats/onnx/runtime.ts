@@ -2,8 +2,8 @@
 import * as ort from "onnxruntime-web";
 import protobuf from "protobufjs/light.js";
 import { schema } from "../../../formats/onnx/proto.js";
-import { bytesIn } from "../../../formats/source.js";
 import { array } from "../../../index.js";
+import { bytesIn } from "../../../ir/base/array.js";
 
 // What the importer has no use for, but a runtime asks for.
 const full = protobuf.Root.fromJSON(schema.toJSON());

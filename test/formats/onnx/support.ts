@@ -1,6 +1,6 @@
 import { schema } from "../../../formats/onnx/proto.js";
-import { bytesIn } from "../../../formats/source.js";
 import { readNpz } from "../../../index.js";
+import { bytesIn } from "../../../ir/base/array.js";
 import { fixture } from "../support.js";
 
 /** Small models with ONNX Runtime's results, by name. */
