@@ -1,9 +1,14 @@
 // The bytes that a mapped graph will need on the fullest tile of each IPU, but for the gaps between variables.
+
+import { firstIndexWhere } from "../../ir/base/binary-search.js";
+import { boundsOf } from "../../ir/base/columns.js";
 import { IntervalSums } from "../../ir/base/interval-sums.js";
 import { range, sum } from "../../ir/base/shape.js";
-import { allSteps, tileLimit } from "../../ir/program/walk.js";
+import type { Liveness } from "../../ir/program/liveness.js";
+import type { Variable, VariableId } from "../../ir/program/program.js";
+import { allSteps, asControl } from "../../ir/program/walk.js";
 import type { VertexType } from "../../ir/vertex/ir.js";
-import type { Kernel, MappedGraph, MappedOp } from "../mapped/graph.js";
+import type { Kernel, MappedAction, MappedGraph, MappedOp } from "../mapped/graph.js";
 import { accessesOfOp, livenessOf } from "../mapped/walk.js";
 import { Arithmetic } from "./arithmetic.js";
 import { trafficOf } from "./exchange-cost.js";
@@ -76,68 +81,142 @@ function residentOf(graph: MappedGraph): Resident[] {
   return tally.finish();
 }
 
+const blockCounts = new WeakMap<Int32Array, Int32Array>();
+
+/** By tile. Tiles after the last that holds one are left out. */
+function blocksOn(tiles: Int32Array): Int32Array {
+  let counts = blockCounts.get(tiles);
+  if (counts) return counts;
+  counts = new Int32Array(tiles.length && boundsOf(tiles).greatest + 1);
+  for (let block = 0; block < tiles.length; block++) counts[tiles[block]]++;
+  blockCounts.set(tiles, counts);
+  return counts;
+}
+
+function bytesOn(variable: Variable, tile: number): number {
+  return (blocksOn(variable.tiles)[tile] ?? 0) * blockBytes(variable);
+}
+
+function argMax(values: Float64Array | Int32Array): number {
+  return values.indexOf(Math.max(...values));
+}
+
+/** `overhead` and the variables that are always live, by tile. */
+function persistentBytes(overhead: Float64Array, variables: readonly Variable[]): Float64Array {
+  const total = overhead.slice();
+  for (const variable of variables) {
+    const { tiles } = variable;
+    const bytes = blockBytes(variable);
+    for (let block = 0; block < tiles.length; block++) total[tiles[block]] += bytes;
+  }
+  return total;
+}
+
+/** The tiles on which the peak is looked for: the fullest at rest, those of the largest temporaries, and an even sample. */
+function probesOf(persistent: Float64Array, temporaries: readonly Variable[]): Set<number> {
+  const largest = temporaries.toSorted((a, b) => blockBytes(b) - blockBytes(a)).slice(0, 4);
+  return new Set([
+    argMax(persistent),
+    ...largest.map(({ tiles }) => argMax(blocksOn(tiles))),
+    ...range(PROBED_TILES).map((i) => Math.floor((i * persistent.length) / PROBED_TILES)),
+  ]);
+}
+
+/** Follows the temporaries of one IPU through its steps. */
+class Occupancy {
+  /** The positions at which the IPU works or one of its lives starts. Nothing that matters happens between them. */
+  private readonly moments: number[] = [];
+  /** For each moment, the op at work. A row for rearranging has the name of the op that it serves. */
+  private readonly names: (string | undefined)[] = [];
+  /** For each position, the moments before it. */
+  private readonly before: Int32Array;
+
+  constructor(
+    private readonly graph: MappedGraph,
+    private readonly liveness: Liveness<MappedOp>,
+    private readonly temporaries: readonly VariableId[],
+    working: readonly (MappedAction | undefined)[],
+    ipu: number,
+  ) {
+    const starting = new Uint8Array(working.length);
+    for (const id of temporaries) for (const { start } of liveness.intervals[id]) starting[start] = 1;
+    this.before = new Int32Array(working.length + 1);
+    for (let at = 0; at < working.length; at++) {
+      const op = working[at];
+      const isOwn = op !== undefined && graph.groups[op.group].ipu === ipu;
+      if (isOwn || starting[at] || at === 0) {
+        this.moments.push(at);
+        this.names.push(isOwn ? graph.ops[op.op].name : undefined);
+      }
+      this.before[at + 1] = this.moments.length;
+    }
+  }
+
+  needs(persistent: Float64Array, overhead: Float64Array): Omit<TileNeeds, "codeBytes"> {
+    const { graph, names } = this;
+    const nearlyFull = NEARLY_FULL * graph.target.tileBytes;
+    const temporaries = this.temporaries.map((id) => graph.variables[id]);
+    const fullest = { bytes: 0, overheadBytes: 0 };
+    const peaks = new Map<string, { bytes: number; tile: number; at: number }>();
+    for (const tile of probesOf(persistent, temporaries)) {
+      const live = this.liveBytes(tile);
+      for (let moment = 0; moment < live.length; moment++) {
+        const bytes = persistent[tile] + live[moment];
+        if (bytes > fullest.bytes) Object.assign(fullest, { bytes, overheadBytes: overhead[tile] });
+        const name = bytes < nearlyFull ? undefined : names[moment];
+        if (name !== undefined && bytes > (peaks.get(name)?.bytes ?? 0))
+          peaks.set(name, { bytes, tile, at: this.moments[moment] });
+      }
+    }
+    const madeBy = new Map([...peaks.keys()].map((name): [string, VariableId[]] => [name, []]));
+    for (const id of this.temporaries) madeBy.get(graph.ops[graph.variables[id].op].name)?.push(id);
+    return {
+      ...fullest,
+      peaks: [...peaks].map(([name, { bytes, tile, at }]) => {
+        const own = (madeBy.get(name) ?? []).filter((id) => this.isLive(id, at));
+        const ownBytes = sum(own.map((id) => bytesOn(graph.variables[id], tile)));
+        return { name, bytes, ownBytes, structure: graph.structures.get(name) };
+      }),
+    };
+  }
+
+  /** For each moment. */
+  private liveBytes(tile: number): Float64Array {
+    const { before } = this;
+    const sums = new IntervalSums(this.moments.length);
+    for (const id of this.temporaries) {
+      const bytes = bytesOn(this.graph.variables[id], tile);
+      if (!bytes) continue;
+      for (const { start, end } of this.liveness.intervals[id])
+        sums.add(before[start], before[end + 1] - 1, bytes);
+    }
+    return sums.totals();
+  }
+
+  private isLive(id: VariableId, at: number): boolean {
+    const life = this.liveness.intervals[id];
+    return life[firstIndexWhere(life.length, (i) => life[i].end >= at)]?.start <= at;
+  }
+}
+
 export function memoryOf(graph: MappedGraph): TileNeeds[] {
   const { groups } = graph;
   const variables = graph.ops.length ? graph.variables : [];
-  const { intervals, alwaysLive, steps } = livenessOf(graph);
-  const size = tileLimit(graph);
-  const counts = new Map<Int32Array, Int32Array>();
-  const blocksOn = (tiles: Int32Array): Int32Array => {
-    const known = counts.get(tiles) ?? new Int32Array(size);
-    if (!counts.has(tiles)) for (let block = 0; block < tiles.length; block++) known[tiles[block]]++;
-    counts.set(tiles, known);
-    return known;
-  };
-  // A row for rearranging has the name of the op that it serves.
-  const madeBy = new Map<string, number[]>();
-  for (const [id, { op }] of variables.entries()) {
-    const { name } = graph.ops[op];
-    if (!alwaysLive[id] && !madeBy.get(name)?.push(id)) madeBy.set(name, [id]);
-  }
-  const argMax = (values: Float64Array | Int32Array): number => values.indexOf(Math.max(...values));
+  const liveness = livenessOf(graph);
+  const { intervals, alwaysLive, steps } = liveness;
+  const working = steps.map((op) => (asControl(op) ? undefined : (op as MappedAction)));
   return residentOf(graph).map(({ code, exchangeCode, vertexState }, ipu) => {
     const own = range(variables.length).filter(
       (id) => groups[variables[id].group].ipu === ipu && intervals[id].length,
     );
     const overhead = code.map((bytes, tile) => bytes + exchangeCode[tile] + vertexState[tile] + STACK_BYTES);
-    const persistent = overhead.slice();
+    const persistent = persistentBytes(
+      overhead,
+      own.filter((id) => alwaysLive[id]).map((id) => variables[id]),
+    );
     const temporaries = own.filter((id) => !alwaysLive[id]);
-    for (const { tiles, bytes } of own
-      .filter((id) => alwaysLive[id])
-      .map((id) => ({ tiles: variables[id].tiles, bytes: blockBytes(variables[id]) })))
-      for (let block = 0; block < tiles.length; block++) persistent[tiles[block]] += bytes;
-    const largest = temporaries
-      .toSorted((a, b) => blockBytes(variables[b]) - blockBytes(variables[a]))
-      .slice(0, 4);
-    const probes = new Set([
-      argMax(persistent),
-      ...largest.map((id) => argMax(blocksOn(variables[id].tiles))),
-      ...range(PROBED_TILES).map((i) => Math.floor((i * size) / PROBED_TILES)),
-    ]);
-    let fullest = { bytes: 0, overheadBytes: 0 };
-    const peaks = new Map<string, Peak>();
-    for (const tile of probes) {
-      const sums = new IntervalSums(steps.length);
-      const bytesOf = (id: number): number => blocksOn(variables[id].tiles)[tile] * blockBytes(variables[id]);
-      for (const id of temporaries)
-        for (const { start, end } of intervals[id]) sums.add(start, end, bytesOf(id));
-      const temporaryBytes = sums.totals();
-      for (const [at, op] of steps.entries()) {
-        const live = persistent[tile] + temporaryBytes[at];
-        if (live > fullest.bytes) fullest = { bytes: live, overheadBytes: overhead[tile] };
-        if (!("group" in op) || groups[op.group].ipu !== ipu || live < NEARLY_FULL * graph.target.tileBytes)
-          continue;
-        const { name } = graph.ops[op.op];
-        if (live <= (peaks.get(name)?.bytes ?? 0)) continue;
-        const isLive = (id: number): boolean =>
-          intervals[id].some(({ start, end }) => start <= at && at <= end);
-        const ownBytes = sum((madeBy.get(name) ?? []).filter(isLive).map(bytesOf));
-        peaks.set(name, { name, bytes: live, ownBytes, structure: graph.structures.get(name) });
-      }
-    }
     return {
-      ...fullest,
-      peaks: [...peaks.values()],
+      ...new Occupancy(graph, liveness, temporaries, working, ipu).needs(persistent, overhead),
       codeBytes: Math.max(...code.map((bytes, tile) => bytes + exchangeCode[tile])),
     };
   });

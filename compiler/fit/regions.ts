@@ -7,6 +7,7 @@ import type { GroupId, VariableId } from "../../ir/program/program.js";
 import { allSteps, childrenOf } from "../../ir/program/walk.js";
 import { blockCopyPrice, sequencePrice } from "../cost/mapped-cost.js";
 import type { MappedGraph, MappedOp, MappedSequence } from "../mapped/graph.js";
+import { hashOfType } from "../mapped/kernels.js";
 import { hashOf } from "../mapped/memo.js";
 import { accessesOfOp, touchesOfOp } from "../mapped/walk.js";
 
@@ -68,7 +69,13 @@ class RegionFinder {
   private readonly variables: VariableId[][] = [];
   private readonly touchCounts: Int32Array;
 
+  /** For each variable, a hash of all that a copy of it must share. */
+  private readonly forms: number[];
+
   constructor(private readonly graph: MappedGraph) {
+    this.forms = graph.variables.map(({ dtype, blockSize, parts, interleaved, tiles, partOf }) =>
+      hashOf([dtype, blockSize, parts, interleaved, tiles.length, partOf]),
+    );
     const list = (sequence: MappedSequence): void => {
       const tokens = sequence.map((op) => this.tokenOf(op));
       for (const [i, op] of [...sequence, undefined].entries()) {
@@ -133,13 +140,10 @@ class RegionFinder {
 
   /** Tiles are no part of it: an instance that lies on others is copied to the function's. */
   private tokenOf(op: MappedOp): number {
-    const form = (id: VariableId): unknown[] => {
-      const { dtype, blockSize, parts, interleaved, tiles, partOf } = this.graph.variables[id];
-      return [dtype, blockSize, parts, interleaved, tiles.length, partOf];
-    };
+    const form = (id: VariableId): number => this.forms[id];
     if (op.kind === "compute") {
       const { type, blocks, fields } = op.kernel;
-      return hashOf([op.group, type.key, blocks, fields, op.variables.map(form)]);
+      return hashOf([op.group, hashOfType(type), blocks, fields, op.variables.map(form)]);
     }
     if (op.kind === "relayout")
       return hashOf([op.group, form(op.to), op.copies.map(({ from, plan }) => [form(from), plan])]);

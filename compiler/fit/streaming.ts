@@ -29,13 +29,19 @@ interface Use {
   readonly writes: boolean;
 }
 
+function addUse(uses: Map<VariableId, Use>, id: VariableId, later: Use): void {
+  const earlier = uses.get(id) ?? later;
+  uses.set(id, { ...earlier, writes: earlier.writes || later.writes });
+}
+
 class Streaming {
   /** For each variable that moves, how long it may lie idle. */
   readonly moved = new Map<VariableId, number>();
   readonly buffers: RemoteBuffer[];
   private readonly bufferOf = new Map<VariableId, number>();
   private readonly births = new Map<VariableId, MappedOp>();
-  private readonly lengths = new Map<MappedOp, number>();
+  private readonly lengths = new Map<MappedSequence, number>();
+  private readonly uses = new Map<MappedSequence, Map<VariableId, Use>>();
 
   constructor(private readonly program: MappedGraph) {
     const { variables, graph, options, groups } = program;
@@ -112,31 +118,39 @@ class Streaming {
 
   /** Steps as written, with those inside. */
   lengthOf(step: MappedOp): number {
-    const length = this.lengths.get(step) ?? 1 + sum(this.inside(step).map((child) => this.lengthOf(child)));
-    this.lengths.set(step, length);
+    let length = 1;
+    for (const sequence of sequencesRunBy(step, this.program)) {
+      if (!this.lengths.has(sequence))
+        this.lengths.set(sequence, sum(sequence.map((child) => this.lengthOf(child))));
+      length += this.lengths.get(sequence) as number;
+    }
     return length;
   }
 
-  private inside(step: MappedOp): MappedSequence {
-    return sequencesRunBy(step, this.program).flat();
+  private usesIn(step: MappedOp): ReadonlyMap<VariableId, Use> {
+    const uses = new Map<VariableId, Use>();
+    if ("op" in step)
+      for (const [id, kind] of touchesOfOp(step, this.program))
+        if (this.moved.has(id))
+          uses.set(id, {
+            op: step.op,
+            needsValue: kind !== "overwrite" && this.births.get(id) !== step,
+            writes: kind !== "read",
+          });
+    const isOptional = step.kind === "if" || step.kind === "while";
+    for (const sequence of sequencesRunBy(step, this.program))
+      for (const [id, use] of this.usesOver(sequence))
+        addUse(uses, id, { ...use, needsValue: use.needsValue || isOptional });
+    return uses;
   }
 
-  private usesIn(step: MappedOp): Map<VariableId, Use> {
-    const uses = new Map<VariableId, Use>();
-    for (const [id, kind] of "op" in step ? touchesOfOp(step, this.program) : [])
-      if (this.moved.has(id) && "op" in step)
-        uses.set(id, {
-          op: step.op,
-          needsValue: kind !== "overwrite" && this.births.get(id) !== step,
-          writes: kind !== "read",
-        });
-    for (const [id, use] of this.inside(step).flatMap((child) => [...this.usesIn(child)])) {
-      const earlier = uses.get(id) ?? {
-        ...use,
-        needsValue: use.needsValue || step.kind === "if" || step.kind === "while",
-      };
-      uses.set(id, { ...earlier, writes: earlier.writes || use.writes });
-    }
+  /** A pipeline calls each function many times, so this is worked out once. */
+  private usesOver(sequence: MappedSequence): ReadonlyMap<VariableId, Use> {
+    let uses = this.uses.get(sequence);
+    if (uses) return uses;
+    uses = new Map();
+    for (const step of sequence) for (const [id, use] of this.usesIn(step)) addUse(uses, id, use);
+    this.uses.set(sequence, uses);
     return uses;
   }
 
@@ -145,6 +159,7 @@ class Streaming {
     const { program } = this;
     const waits = program.variables.map(() => 0);
     const lastUse: number[] = [];
+    const seen = new Set<MappedSequence>();
     let clock = 0;
     const visit = (step: MappedOp): void => {
       clock++;
@@ -153,7 +168,12 @@ class Streaming {
         else if (kind !== "overwrite") waits[id] = Math.max(waits[id], clock - lastUse[id]);
         lastUse[id] = clock;
       }
-      this.inside(step).forEach(visit);
+      for (const sequence of sequencesRunBy(step, program)) {
+        // Only activations move by their waits, and a second call shows no births.
+        if (seen.has(sequence) && !program.options.offChip.activations) continue;
+        seen.add(sequence);
+        sequence.forEach(visit);
+      }
     };
     Object.values(program.entries).flat().forEach(visit);
     return waits;

@@ -30,6 +30,8 @@ export interface SearchedOp {
 
 /** A candidate is not tried unless it could save this share of its chain's price. */
 const LEAST_GAIN = 0.03;
+/** Ops that run more seldom than this, as an update does after many micro batches, have too few cycles to be worth a trial. */
+const MOST_TRIED_RARITY = 8;
 /** Trials for one op, besides that of its first candidates. */
 const MOST_TRIALS = 3;
 
@@ -43,7 +45,7 @@ export class Search {
 
   map(searched: SearchedOp): void {
     const { mapper } = this;
-    if (!mapper.limits.trials) {
+    if (!mapper.limits.trials || mapper.rarity > MOST_TRIED_RARITY) {
       this.under(new Choices(searched.demands), searched.map);
       return;
     }

@@ -2,10 +2,11 @@
 import { wideType } from "../../ir/base/dtype.js";
 import type { VariableId } from "../../ir/program/program.js";
 import { inPlace } from "../../ir/vertex/in-place.js";
+import type { VertexType } from "../../ir/vertex/ir.js";
 import type { Access, Block, BoundVertex } from "../../ir/vertex/kinds/bound.js";
 import { type Nest, nestVertex, type Term, termsIn } from "../../ir/vertex/kinds/nest.js";
 import type { Kernel } from "./graph.js";
-import type { Memo } from "./memo.js";
+import { hashOf, type Memo } from "./memo.js";
 
 /** A kernel, and the variable on each of its edges. */
 export interface KernelUse {
@@ -13,9 +14,17 @@ export interface KernelUse {
   readonly variables: readonly VariableId[];
 }
 
+const typeHashes = new WeakMap<VertexType, number>();
+
+/** A key is long, so it is hashed once. */
+export function hashOfType(type: VertexType): number {
+  if (!typeHashes.has(type)) typeHashes.set(type, hashOf(type.key));
+  return typeHashes.get(type) as number;
+}
+
 function internKernel(memo: Memo, { type, tiles, blocks, fields, overwritable }: Kernel): Kernel {
-  return memo.get("kernel", [type.key, tiles, blocks, fields, overwritable], () => ({
-    type: memo.get("vertex type", [type.key], () => type),
+  return memo.get("kernel", [hashOfType(type), tiles, blocks, fields, overwritable], () => ({
+    type: memo.get("vertex type", [hashOfType(type)], () => type),
     tiles,
     blocks,
     fields,
@@ -83,7 +92,7 @@ export function updatingInPlace(
   if (type.form !== "loops" || written === undefined) return undefined;
   const updated = memo.get(
     "in place",
-    [type.key, kernel.tiles, blocks, kernel.fields, overwritable, reads, written],
+    [hashOfType(type), kernel.tiles, blocks, kernel.fields, overwritable, reads, written],
     () => {
       const blockForBlock = (edge: number): boolean =>
         blocks[edge].every((block, i) => block === blocks[written][i]);

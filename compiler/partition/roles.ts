@@ -62,7 +62,9 @@ export class Roles {
     return inputs.map((id) => this.producers[id]);
   }
 
-  usersOf({ outputs }: Node): Node[] {
-    return outputs.flatMap((id: ValueId) => this.consumers[id]);
+  usersOf({ outputs }: Node): readonly Node[] {
+    return outputs.length === 1
+      ? this.consumers[outputs[0]]
+      : outputs.flatMap((id: ValueId) => this.consumers[id]);
   }
 }

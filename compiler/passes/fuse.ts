@@ -35,7 +35,7 @@ const MOST_NODES = 160;
 
 interface Group {
   readonly members: number[];
-  readonly operands: Set<ValueId>;
+  operands: ValueId[];
   /** Nothing outside has used its values yet, so it can still move later and grow. */
   open: boolean;
 }
@@ -50,63 +50,73 @@ function immediatesIn(body: Body): Set<ValueId> {
 
 function consumersIn(body: Body): number[][] {
   const consumers = body.types.map((): number[] => []);
-  for (const [at, { inputs }] of body.nodes.entries()) for (const id of inputs) consumers[id].push(at);
+  body.nodes.forEach(({ inputs }, at) => {
+    for (const id of inputs) consumers[id].push(at);
+  });
   for (const id of body.results) consumers[id].push(-1);
   return consumers;
 }
 
 /** For each node, the reduction that it is, or that all its uses lead to through maps alone. */
 function reductionsServed({ nodes }: Body, consumers: readonly number[][]): (number | undefined)[] {
-  const served: (number | undefined)[] = [];
-  for (const [at, { op, outputs }] of [...nodes.entries()].reverse()) {
+  const served = new Array<number | undefined>(nodes.length).fill(undefined);
+  for (let at = nodes.length - 1; at >= 0; at--) {
+    const { op, outputs } = nodes[at];
     if (op.kind === "reduce") served[at] = at;
     if (op.kind !== "map") continue;
-    const [first, ...others] = consumers[outputs[0]].map((consumer) => served[consumer]);
-    if (others.every((other) => other === first)) served[at] = first;
+    const ends = consumers[outputs[0]].map((consumer) => (consumer < 0 ? undefined : served[consumer]));
+    if (ends.every((end) => end === ends[0])) served[at] = ends[0];
   }
   return served;
 }
 
 function groupsIn(body: Body, consumers: readonly number[][]): Group[] {
-  const { nodes } = body;
+  const { nodes, types } = body;
   const immediates = immediatesIn(body);
   const served = reductionsServed(body, consumers);
-  const groupOf = new Map<ValueId, Group>();
+  const groupOf = new Array<Group | undefined>(types.length).fill(undefined);
   const groupAt: Group[] = [];
-  for (const [at, node] of nodes.entries()) {
-    const feeding = [...new Set(node.inputs.flatMap((id) => groupOf.get(id) ?? []))];
-    const serves = ({ members }: Group): boolean => {
-      const inside = new Set([...members, at]);
-      return members.every((member) =>
-        consumers[nodes[member].outputs[0]].every((consumer) => inside.has(consumer)),
-      );
-    };
-    // What only leads to a reduction is computed in its vertex, and so is never stored.
-    const joinable = (other: Group): boolean =>
+  const enter = (member: number, group: Group): void => {
+    groupAt[member] = group;
+    for (const id of nodes[member].outputs) groupOf[id] = group;
+  };
+  const leadsOnlyTo = (at: number, group: Group): boolean =>
+    group.members.every((member) =>
+      consumers[nodes[member].outputs[0]].every((consumer) => consumer === at || groupAt[consumer] === group),
+    );
+  // What only leads to a reduction is computed in its vertex, and so is never stored.
+  const mayJoin = (at: number, other: Group): boolean => {
+    const { op, hints } = nodes[at];
+    return (
       other.open &&
-      nodes[other.members[0]].hints.ipu === node.hints.ipu &&
+      nodes[other.members[0]].hints.ipu === hints.ipu &&
       served[other.members[0]] === served[at] &&
-      (node.op.kind === "map" || (node.op.kind === "reduce" && serves(other)));
-    const group: Group = {
-      members: [at],
-      operands: new Set(node.inputs.filter((id) => !immediates.has(id))),
-      open: node.op.kind === "map",
-    };
-    for (const other of feeding) {
-      const made = new Set([...other.members, ...group.members].map((member) => nodes[member].outputs[0]));
-      const operands = [...new Set([...other.operands, ...group.operands])].filter((id) => !made.has(id));
-      if (!joinable(other) || operands.length > MOST_OPERANDS || made.size > MOST_NODES) {
+      (op.kind === "map" || (op.kind === "reduce" && leadsOnlyTo(at, other)))
+    );
+  };
+  for (let at = 0; at < nodes.length; at++) {
+    const { op, inputs } = nodes[at];
+    const operands = distinct(inputs.filter((id) => !immediates.has(id)));
+    const group: Group = { members: [at], operands, open: op.kind === "map" };
+    enter(at, group);
+    for (const other of distinct(inputs.map((id) => groupOf[id]))) {
+      if (!other) continue;
+      const joint =
+        mayJoin(at, other) &&
+        other.members.length + group.members.length <= MOST_NODES &&
+        distinct(other.operands.concat(group.operands)).filter(
+          (id) => groupOf[id] !== other && groupOf[id] !== group,
+        );
+      if (!joint || joint.length > MOST_OPERANDS) {
         // Assignments happen at the end of the body.
-        other.open &&= node.op.kind === "assign";
+        other.open &&= op.kind === "assign";
         continue;
       }
-      group.members.push(...other.members);
-      group.operands.clear();
-      for (const id of operands) group.operands.add(id);
-    }
-    for (const member of group.members) {
-      groupAt[member] = group;
-      for (const id of nodes[member].outputs) groupOf.set(id, group);
+      for (const member of other.members) {
+        group.members.push(member);
+        enter(member, group);
+      }
+      group.operands = joint;
     }
   }
   const groups = groupAt.filter((group, at) => group.members[0] === at);
@@ -114,20 +124,35 @@ function groupsIn(body: Body, consumers: readonly number[][]): Group[] {
   return [...groups.filter((group) => !assigns(group)), ...groups.filter(assigns)];
 }
 
+/** A short list is searched faster than a set is built. */
+const SHORT_LIST = 32;
+
+function distinct<T>(items: T[]): T[] {
+  if (items.length < 2) return items;
+  return items.length > SHORT_LIST
+    ? [...new Set(items)]
+    : items.filter((item, i) => items.indexOf(item) === i);
+}
+
+const fusions = new WeakMap<Body, Fusion>();
+
 export function fuse(body: Body): Fusion {
+  if (!fusions.has(body)) fusions.set(body, fusionOf(body));
+  return fusions.get(body) as Fusion;
+}
+
+function fusionOf(body: Body): Fusion {
   const { nodes, types } = body;
   const consumers = consumersIn(body);
   const groups = groupsIn(body, consumers);
-  const unitAt: number[] = [];
+  const unitAt = new Int32Array(nodes.length);
   for (const [i, { members }] of groups.entries()) for (const member of members) unitAt[member] = i;
-  const users = consumers.map((list) => [...new Set(list.map((at) => unitAt[at] ?? -1))]);
+  const users = consumers.map((list) => distinct(list.map((at) => (at < 0 ? -1 : unitAt[at]))));
   const units = groups.map(({ members }, i) => {
-    const own = members.toSorted((a, b) => a - b).map((at) => nodes[at]);
-    const outputs = own.flatMap((node) => node.outputs);
-    return {
-      nodes: own,
-      outputs: own.length === 1 ? outputs : outputs.filter((id) => users[id].some((user) => user !== i)),
-    };
+    const own = members.sort((a, b) => a - b).map((at) => nodes[at]);
+    if (own.length === 1) return { nodes: own, outputs: own[0].outputs };
+    const made = own.map(({ outputs }) => outputs[0]);
+    return { nodes: own, outputs: made.filter((id) => users[id].some((user) => user !== i)) };
   });
   // A product or a loop in between would have to find room beside the unsummed partials.
   let heavy = 0;
@@ -135,17 +160,12 @@ export function fuse(body: Body): Fusion {
     isProduct(first) || "body" in first.op || first.op.kind === "cond" ? heavy++ : heavy,
   );
   const joinsNext = new Set<ValueId>();
-  for (const [i, { outputs }] of [...units.entries()].reverse()) {
-    const [id] = outputs;
-    const [user, ...others] = users[id] ?? [];
-    const next = units[user]?.nodes.at(-1);
-    if (
-      !next ||
-      others.length ||
-      heavyBefore[user] !== heavyBefore[i + 1] ||
-      next.hints.ipu !== units[i].nodes[0].hints.ipu
-    )
-      continue;
+  for (let i = units.length - 1; i >= 0; i--) {
+    const id = units[i].outputs.at(0);
+    if (id === undefined || users[id].length !== 1 || users[id][0] < 0) continue;
+    const user = users[id][0];
+    const next = lastNodeOf(units[user]);
+    if (heavyBefore[user] !== heavyBefore[i + 1] || next.hints.ipu !== units[i].nodes[0].hints.ipu) continue;
     const renames =
       isOp(next, "transpose") || (isOp(next, "reshape") && unitReshape(types[id].shape, next.op.shape));
     if (next.op.kind === "map" || (renames && joinsNext.has(next.outputs[0]))) joinsNext.add(id);
@@ -157,7 +177,9 @@ export function fuse(body: Body): Fusion {
   const producers: number[] = [];
   for (const [at, { outputs }] of nodes.entries()) for (const id of outputs) producers[id] = unitAt[at];
   const inputs = units.map((unit, i) =>
-    [...new Set(unit.nodes.flatMap((node) => node.inputs))].filter((id) => producers[id] !== i),
+    distinct(
+      ([] as ValueId[]).concat(...unit.nodes.map((node) => node.inputs)).filter((id) => producers[id] !== i),
+    ),
   );
   return { units, inputs, producers, users, uses, joinsNext };
 }

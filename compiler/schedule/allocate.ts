@@ -13,7 +13,7 @@ import type { Allocation, Schedule, VariableId } from "../../ir/program/program.
 import { elementStart, type Target } from "../../ir/program/target.js";
 import { allSteps, tileLimit } from "../../ir/program/walk.js";
 import { blockBytes, residentBytes, STACK_BYTES } from "../cost/resident.js";
-import { conflictingLives } from "./conflicts.js";
+import { livesAmong } from "./conflicts.js";
 import { ALIGNMENT_BYTES, type Apart, stackingOrder } from "./stacking-order.js";
 
 /** [PL poplin/codelets/ConvPartial1x1Out.cpp] */
@@ -55,6 +55,11 @@ function stackBlocks(
   }
 }
 
+function lowerTo(level: Float64Array, tiles: Int32Array, floor: number): void {
+  for (let block = 0; block < tiles.length; block++)
+    level[tiles[block]] = Math.max(level[tiles[block]], floor);
+}
+
 function deepen(depth: Float64Array, level: Float64Array, tiles: Int32Array): void {
   for (let block = 0; block < tiles.length; block++) {
     const tile = tiles[block];
@@ -62,9 +67,10 @@ function deepen(depth: Float64Array, level: Float64Array, tiles: Int32Array): vo
   }
 }
 
-function allocateBy(schedule: Schedule, apart: Apart, thorough = false): Allocation {
+/** With `again`, only those IPUs get addresses, by a thorough search. */
+function allocateBy(schedule: Schedule, apart: Apart, again?: readonly boolean[]): Allocation {
   const { target, variables, groups } = schedule;
-  const [intervals, { alwaysLive }] = [conflictingLives(schedule), liveness(schedule)];
+  const { intervals, alwaysLive } = liveness(schedule);
   const resident = residentBytes(schedule);
   const size = tileLimit(schedule);
   const ipus = resident.map(({ code, exchangeCode, vertexState }) => ({
@@ -97,14 +103,17 @@ function allocateBy(schedule: Schedule, apart: Apart, thorough = false): Allocat
   }
 
   hanging.forEach((ids, group) => {
-    const { depth, interleavedDepth, intrusion } = ipus[groups[group].ipu];
+    const { ipu } = groups[group];
+    if (again && !again[ipu]) return;
+    const { depth, interleavedDepth, intrusion } = ipus[ipu];
+    const lives = livesAmong(ids, schedule).intervals;
     const skyline = new Skyline(size);
     const placed = new Set<VariableId>();
-    for (const { id, floor } of stackingOrder(ids, schedule, apart, thorough)) {
+    for (const { id, floor } of stackingOrder(ids, schedule, apart, again !== undefined)) {
       const { tiles, interleaved } = variables[id];
       const [address, bytes] = [addresses[id], blockBytes(variables[id])];
-      const level = skyline.level(intervals[id]);
-      if (floor) for (const tile of tiles) level[tile] = Math.max(level[tile], floor);
+      const level = skyline.level(lives[id]);
+      if (floor) lowerTo(level, tiles, floor);
       const others = [...(apart[id] ?? [])];
       for (const other of others.filter((each) => placed.has(each)))
         clearElements(level, variables[other].tiles, addresses[other], target);
@@ -139,14 +148,15 @@ function allocateBy(schedule: Schedule, apart: Apart, thorough = false): Allocat
   return { addresses, tileBytes, fits };
 }
 
-/** The quick order if it fits. Otherwise, for each IPU, the better of that and a thorough one. */
+/** For each IPU, the quick order if it fits, and otherwise the better of that and a thorough one. */
 function bestOrder(schedule: Schedule, apart: Apart): Allocation {
   const first = allocateBy(schedule, apart);
   if (first.fits) return first;
-  const second = allocateBy(schedule, apart, true);
   const { variables, groups, target } = schedule;
+  const overflows = first.tileBytes.map((tiles) => Math.max(...tiles) > target.tileBytes);
+  const second = allocateBy(schedule, apart, overflows);
   const better = first.tileBytes.map((tiles, ipu) =>
-    Math.max(...second.tileBytes[ipu]) < Math.max(...tiles) ? second : first,
+    overflows[ipu] && Math.max(...second.tileBytes[ipu]) < Math.max(...tiles) ? second : first,
   );
   const tileBytes = better.map((allocation, ipu) => allocation.tileBytes[ipu]);
   return {

@@ -7,7 +7,7 @@ import type { LoopVertex } from "../../ir/vertex/ir.js";
 import { withoutAnnotations } from "../../ir/vertex/rewrite.js";
 import { vectorise } from "../../ir/vertex/vector/vectorise.js";
 import { Arithmetic, drawnOnChip } from "../cost/arithmetic.js";
-import { geometryOf } from "../cost/loop-cost.js";
+import { fieldsThatCount, geometryOf } from "../cost/loop-cost.js";
 import { fieldsOf, generatedVertices, type Loops, withVertices } from "./vertices.js";
 
 class ChipArithmetic {
@@ -23,7 +23,8 @@ class ChipArithmetic {
     const drawn = new Map(drawing.map((each) => [each, drawnOnChip(each.type, each.fields)]));
     const bySite = new Map<number, Loops[]>();
     for (const each of drawing)
-      for (const site of randomWorkOf(each.type).sites) bySite.set(site, [...(bySite.get(site) ?? []), each]);
+      for (const site of randomWorkOf(each.type).sites)
+        if (!bySite.get(site)?.push(each)) bySite.set(site, [each]);
     const patterns = new Map<Loops, string | undefined>();
     const patternOf = (each: Loops): string | undefined => {
       const type = drawn.get(each);
@@ -48,7 +49,13 @@ class ChipArithmetic {
   private patternOf(vertices: Loops, drawn: LoopVertex): string {
     const unit = vectorUnitOf(this.schedule.target);
     const code = vectorise(withoutAnnotations(drawn), unit);
-    const lanes = Array.from(vertices.tiles, (_, i) => geometryOf(code, fieldsOf(vertices, i), unit).lanes);
+    const varying = [...fieldsThatCount(code)].filter((field) => typeof vertices.fields[field] === "object");
+    const known = new Map<string, number>();
+    const lanes = Array.from(vertices.tiles, (_, i) => {
+      const key = varying.map((field) => (vertices.fields[field] as ArrayLike<number>)[i]).join();
+      if (!known.has(key)) known.set(key, geometryOf(code, fieldsOf(vertices, i), unit).lanes);
+      return known.get(key);
+    });
     const draws = randomWorkOf(vertices.type).describe((field) => String(vertices.fields[field]));
     return JSON.stringify([draws, lanes, code.grain, drawn.key.includes('"chance"')]);
   }

@@ -3,6 +3,7 @@
 // fullest call of its function shows no new conflict, and the lives that lie wholly inside it are left out.
 import { sum } from "../../ir/base/shape.js";
 import { type Interval, liveness, oncePerSchedule } from "../../ir/program/liveness.js";
+import { atPeaks, type Lives } from "../../ir/program/packing.js";
 import type { Schedule, Sequence, Step, VariableId } from "../../ir/program/program.js";
 import { sequencesRunBy } from "../../ir/program/walk.js";
 
@@ -45,6 +46,7 @@ export const conflictingLives = oncePerSchedule((schedule): readonly (readonly I
   const { intervals, steps, alwaysLive } = liveness(schedule);
   const calls = callsIn(steps, schedule);
   const around = new Map<Interval, Call>();
+  if (!calls.length) return intervals;
   for (const [id, life] of intervals.entries()) {
     let first = 0;
     for (const interval of alwaysLive[id] ? [] : life) {
@@ -79,3 +81,15 @@ export const conflictingLives = oncePerSchedule((schedule): readonly (readonly I
   );
   return intervals.map((life) => life.filter((interval) => !repeats.has(around.get(interval))));
 });
+
+/** By variable, the lives of `ids` on the shortest clock that shows all their conflicts. The others have none. */
+export function livesAmong(ids: readonly VariableId[], schedule: Schedule): Lives {
+  const all = conflictingLives(schedule);
+  const own = atPeaks({
+    intervals: ids.map((id) => all[id]),
+    duration: liveness(schedule).steps.length || 1,
+  });
+  const intervals = new Array<readonly Interval[]>(all.length).fill([]);
+  for (const [i, id] of ids.entries()) intervals[id] = own.intervals[i];
+  return { intervals, duration: own.duration };
+}

@@ -1,11 +1,10 @@
 // Finds the order in which temporaries are stacked, by packing them as if one tile held the fullest share of each.
 import { roundUp, sum } from "../../ir/base/shape.js";
-import { liveness } from "../../ir/program/liveness.js";
 import { FirstFit } from "../../ir/program/packing.js";
 import type { Schedule, VariableId } from "../../ir/program/program.js";
 import { BANK_BYTES, elementStart } from "../../ir/program/target.js";
 import { bytesOnFullestTile } from "../cost/resident.js";
-import { conflictingLives } from "./conflicts.js";
+import { conflictingLives, livesAmong } from "./conflicts.js";
 
 /** For each variable, those with which it may share no memory element. */
 export type Apart = readonly ReadonlySet<VariableId>[];
@@ -34,25 +33,31 @@ const TRIES = 24;
 /** After each try, whatever reaches this share of the depth is promoted by this factor. */
 const DEEPEST = { share: 0.96, promotion: 1.8 } as const;
 
-function firstFit(items: readonly Item[], schedule: Schedule, apart: Apart): Packing {
-  const [intervals, { steps }] = [conflictingLives(schedule), liveness(schedule)];
+/** Packs these items, in whatever order it is given them. */
+function packerFor(all: readonly Item[], schedule: Schedule, apart: Apart): (items: Item[]) => Packing {
+  const { intervals, duration } = livesAmong(
+    all.map(({ id }) => id),
+    schedule,
+  );
   const { tileBytes, interleavedStart } = schedule.target;
-  const memory = new FirstFit(Math.max(1, steps.length));
-  const elements = new Map<VariableId, number[]>();
-  let depth = 0;
-  const placed = items.map((item) => {
-    const avoid = [...(apart[item.id] ?? [])].map((other) => elements.get(other) ?? []);
-    const offset = memory.place(intervals[item.id], item.bytes, avoid);
-    const end = offset + item.bytes;
-    elements.set(item.id, [
-      offset - (offset % (2 * BANK_BYTES)),
-      tileBytes - elementStart(schedule.target, tileBytes - end),
-    ]);
-    const strays = item.interleaved && end > tileBytes - interleavedStart;
-    depth = Math.max(depth, strays ? end + interleavedStart : end);
-    return { item, offset };
-  });
-  return { placed, depth };
+  return (items) => {
+    const memory = new FirstFit(duration);
+    const elements = new Map<VariableId, number[]>();
+    let depth = 0;
+    const placed = items.map((item) => {
+      const avoid = [...(apart[item.id] ?? [])].map((other) => elements.get(other) ?? []);
+      const offset = memory.place(intervals[item.id], item.bytes, avoid);
+      const end = offset + item.bytes;
+      elements.set(item.id, [
+        offset - (offset % (2 * BANK_BYTES)),
+        tileBytes - elementStart(schedule.target, tileBytes - end),
+      ]);
+      const strays = item.interleaved && end > tileBytes - interleavedStart;
+      depth = Math.max(depth, strays ? end + interleavedStart : end);
+      return { item, offset };
+    });
+    return { placed, depth };
+  };
 }
 
 /** Squeaky wheel optimisation: what ends up deepest is placed earlier in the next try. */
@@ -97,21 +102,21 @@ export function stackingOrder(
       bytes: roundUp(bytesOnFullestTile(variable), ALIGNMENT_BYTES),
     };
   });
-  const pack = (ordered: Item[]): Packing => firstFit(ordered, schedule, apart);
   // Closing up would move blocks across the edges of memory elements, and open other gaps.
   const isRigid = thorough && apart.length > 0;
   const stacked = ({ placed }: Packing): Stacked[] =>
     placed
       .toSorted((a, b) => a.offset - b.offset)
       .map(({ item, offset }) => ({ id: item.id, floor: isRigid ? offset : 0 }));
-  if (!thorough)
-    return stacked(
-      pack(items.sort((a, b) => Number(b.interleaved) - Number(a.interleaved) || b.bytes - a.bytes)),
-    );
+  if (!thorough) {
+    items.sort((a, b) => Number(b.interleaved) - Number(a.interleaved) || b.bytes - a.bytes);
+    return stacked(packerFor(items, schedule, apart)(items));
+  }
 
   const isLarge = ({ bytes, interleaved }: Item): boolean => interleaved || bytes >= LARGE_BYTES;
   const large = items.filter(isLarge);
   const small = items.filter((item) => !isLarge(item)).sort((a, b) => a.life - b.life);
+  const pack = packerFor(large, schedule, apart);
   // Where lives nest, as around a step's accumulators, starting with the longest leaves fewer gaps.
   const packings = [
     ...promoting(large, ({ life }) => life, pack),

@@ -27,12 +27,14 @@ export function neededBy(
   isRoot: (node: Node) => boolean,
   values: readonly ValueId[] = [],
 ): Node[] {
-  const needed = new Set(values);
+  const needed = new Uint8Array(body.types.length);
+  for (const id of values) needed[id] = 1;
+  const isNeeded = (id: ValueId): boolean => needed[id] === 1;
   const kept: Node[] = [];
   for (const node of body.nodes.toReversed()) {
-    if (!isRoot(node) && !node.outputs.some((id) => needed.has(id))) continue;
+    if (!isRoot(node) && !node.outputs.some(isNeeded)) continue;
     kept.push(node);
-    for (const id of node.inputs) needed.add(id);
+    for (const id of node.inputs) needed[id] = 1;
   }
   return kept.reverse();
 }

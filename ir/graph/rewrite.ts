@@ -28,7 +28,7 @@ export function interpret<T>(
   for (const node of body.nodes) {
     const inputs = node.inputs.map((id) => values[id]);
     const outputs = rule(node, inputs);
-    for (const [i, id] of node.outputs.entries()) values[id] = outputs[i];
+    for (let i = 0; i < node.outputs.length; i++) values[node.outputs[i]] = outputs[i];
   }
   return body.results.map((id) => values[id]);
 }
@@ -47,7 +47,8 @@ export function rewriteBody(body: Body, rewrite: Rewrite, done = new Map<Body, B
   if (known) return known;
   const into = new BodyBuilder();
   const results = interpret(body, into.paramsLike(body), (old, inputs) => {
-    const node = { ...old, op: mapBodies(old.op, (inner) => rewriteBody(inner, rewrite, done)) };
+    const op = mapBodies(old.op, (inner) => rewriteBody(inner, rewrite, done));
+    const node = op === old.op ? old : { ...old, op };
     return rewrite(node, inputs, into, body) ?? into.copy(node, body, inputs);
   });
   const result = prune(into.finish(results));

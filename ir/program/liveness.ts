@@ -84,12 +84,24 @@ export function touchesOf(step: Step, program: Schedule): Touches {
 
 type Analysed<S> = StepTree<S> & Pick<Schedule, "variables">;
 
+/** A step as written, which runs at each of `positions`. */
+interface Written {
+  readonly positions: number[];
+  /** Its touches, as the lists that they go to. */
+  readonly lists: { readonly [K in Touch["kind"]]: Touch[][] };
+}
+
+function addTouch(lists: readonly Touch[][], at: number, scope: Scope, kind: Touch["kind"]): void {
+  if (!lists.length) return;
+  const touch = { at, scope, kind };
+  for (const list of lists) list.push(touch);
+}
+
 class Listing<S extends AnyStep> {
   readonly steps: S[] = [];
   readonly scopes: Scope[] = [];
-  readonly positions = new Map<S, number[]>();
   readonly touches: Touch[][];
-  private readonly known = new Map<S, Touches>();
+  private readonly written = new Map<S, Written>();
 
   constructor(
     private readonly program: Analysed<S>,
@@ -100,14 +112,30 @@ class Listing<S extends AnyStep> {
       this.list(entry, { owner: -1, parent: undefined, loops: false, optional: true, end: 0 });
   }
 
+  positionsOf(step: S): readonly number[] {
+    return this.asWritten(step).positions;
+  }
+
+  private asWritten(step: S): Written {
+    let written = this.written.get(step);
+    if (written) return written;
+    written = { positions: [], lists: { read: [], update: [], overwrite: [] } };
+    // Only temporaries have lives.
+    for (const [id, kind] of this.touchesOf(step))
+      if (this.program.variables[id].role === "temporary") written.lists[kind].push(this.touches[id]);
+    this.written.set(step, written);
+    return written;
+  }
+
   private list(sequence: readonly S[], scope: Scope): void {
     for (const step of sequence) {
       const at = this.steps.push(step) - 1;
       this.scopes.push(scope);
-      const touches = this.known.get(step) ?? this.touchesOf(step);
-      this.known.set(step, touches);
-      if (!this.positions.get(step)?.push(at)) this.positions.set(step, [at]);
-      for (const [id, kind] of touches) this.touches[id].push({ at, scope, kind });
+      const { positions, lists } = this.asWritten(step);
+      positions.push(at);
+      addTouch(lists.read, at, scope, "read");
+      addTouch(lists.update, at, scope, "update");
+      addTouch(lists.overwrite, at, scope, "overwrite");
       const control = asControl(step);
       if (!control) continue;
       const loops = control.kind === "repeat" || control.kind === "while";
@@ -126,7 +154,7 @@ class Listing<S extends AnyStep> {
   birthOf(touches: readonly Touch[]): S | undefined {
     if (touches[0].kind === "read") return undefined;
     for (let at = touches[0].at; at >= 0; at = this.scopes[at].owner) {
-      const starts = this.positions.get(this.steps[at]) ?? [];
+      const starts = this.positionsOf(this.steps[at]);
       let i = 0;
       const covered = touches.every((touch) => {
         while (starts[i + 1] <= touch.at) i++;
@@ -144,7 +172,8 @@ function intervalsOf(touches: readonly Touch[]): Interval[] | undefined {
   /** Overwrites, with the last position that cannot be reached without passing them. */
   const sources: Interval[] = [];
   for (const { at, scope, kind } of touches) {
-    let [start, end] = [at, at];
+    let start = at;
+    let end = at;
     if (kind === "overwrite") {
       let certain = scope;
       while (!certain.optional && certain.parent) certain = certain.parent;
@@ -158,7 +187,8 @@ function intervalsOf(touches: readonly Touch[]): Interval[] | undefined {
         if (around.loops) end = around.end;
     }
     for (let last = intervals.at(-1); last && last.end >= start; last = intervals.at(-1)) {
-      [start, end] = [Math.min(start, last.start), Math.max(end, last.end)];
+      start = Math.min(start, last.start);
+      end = Math.max(end, last.end);
       intervals.pop();
     }
     intervals.push({ start, end });
@@ -181,9 +211,10 @@ export function analyseLiveness<S extends AnyStep>(
     const overwritten = asControl(birth) && intervalsOf(touches);
     if (overwritten) return overwritten;
     if (!births.get(birth)?.push(id)) births.set(birth, [id]);
-    const undefining = (listing.positions.get(birth) ?? []).map(
-      (at): Touch => ({ at, scope: listing.scopes[at], kind: "overwrite" }),
-    );
+    if (touches[0].kind === "overwrite" && !asControl(birth)) return intervalsOf(touches);
+    const undefining = listing
+      .positionsOf(birth)
+      .map((at): Touch => ({ at, scope: listing.scopes[at], kind: "overwrite" }));
     return intervalsOf([...undefining, ...touches].sort((a, b) => a.at - b.at));
   });
   const always = [{ start: 0, end: Math.max(0, listing.steps.length - 1) }];

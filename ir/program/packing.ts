@@ -14,51 +14,117 @@ function insert(ranges: Ranges, start: number, end: number): void {
   const first = firstAfter(ranges, start - 1);
   let after = first;
   while (after < ranges.length && ranges[after] <= end) after += 2;
-  if (after === first) ranges.splice(first, 0, start, end);
-  else ranges.splice(first, after - first, Math.min(start, ranges[first]), Math.max(end, ranges[after - 1]));
+  if (after === first) {
+    ranges.splice(first, 0, start, end);
+    return;
+  }
+  ranges[first] = Math.min(start, ranges[first]);
+  ranges[first + 1] = Math.max(end, ranges[after - 1]);
+  if (after > first + 2) ranges.splice(first + 2, after - first - 2);
+}
+
+/** The lives of some items, and the number of moments that they lie in. */
+export interface Lives {
+  readonly intervals: readonly (readonly Interval[])[];
+  readonly duration: number;
+}
+
+/**
+ * The same lives on a shorter clock, which ticks only where one ends after another has started. Whatever is live
+ * at any other moment is also live at one of those, so two items meet on it exactly if they met before.
+ */
+export function atPeaks({ intervals, duration }: Lives): Lives {
+  const [starting, ending] = [new Uint8Array(duration), new Uint8Array(duration)];
+  for (const life of intervals)
+    for (const { start, end } of life) {
+      starting[start] = 1;
+      ending[end] = 1;
+    }
+  const peaksBefore = new Int32Array(duration + 1);
+  for (let time = 0, rising = 0; time < duration; time++) {
+    rising |= starting[time];
+    peaksBefore[time + 1] = peaksBefore[time] + (rising & ending[time]);
+    rising &= ~ending[time];
+  }
+  const shortened = (life: readonly Interval[]): Interval[] => {
+    const joined: { start: number; end: number }[] = [];
+    for (const { start, end } of life) {
+      const last = joined.at(-1);
+      if (last?.end === peaksBefore[start] - 1) last.end = peaksBefore[end + 1] - 1;
+      else joined.push({ start: peaksBefore[start], end: peaksBefore[end + 1] - 1 });
+    }
+    return joined;
+  };
+  return { intervals: intervals.map(shortened), duration: peaksBefore[duration] };
 }
 
 /** One memory, filled first-fit. A segment tree over time keeps a placement near logarithmic. */
 export class FirstFit {
+  /** Node 1 is the root, the children of node i are 2i and 2i + 1, and the leaf of moment t is `leaves` + t. */
+  private readonly leaves: number;
   /** For each node, the bytes taken during all of its time, and during any of it. */
-  private readonly throughout: Ranges[] = [];
-  private readonly sometime: Ranges[] = [];
+  private readonly throughout: (Ranges | undefined)[];
+  private readonly sometime: (Ranges | undefined)[];
+  /** For each node, the last placement that it lay above. */
+  private readonly visited: Int32Array;
+  private placements = 0;
 
-  constructor(private readonly duration: number) {}
+  constructor(duration: number) {
+    this.leaves = 2 ** Math.ceil(Math.log2(Math.max(1, duration)));
+    this.throughout = new Array(2 * this.leaves);
+    this.sometime = new Array(2 * this.leaves);
+    this.visited = new Int32Array(this.leaves);
+  }
 
   /** Takes the lowest offset that is free during all the intervals, and clear of each [start, end] in `avoid`. */
   place(intervals: readonly Interval[], bytes: number, avoid: readonly Ranges[] = []): number {
-    const inside = new Set<number>();
-    const around = new Set<number>();
-    const visit = (interval: Interval, node: number, start: number, end: number): void => {
-      if (interval.end < start || interval.start > end) return;
-      this.throughout[node] ??= [];
-      this.sometime[node] ??= [];
-      if (interval.start <= start && end <= interval.end) {
-        inside.add(node);
-        return;
-      }
-      around.add(node);
-      const middle = (start + end) >> 1;
-      visit(interval, 2 * node, start, middle);
-      visit(interval, 2 * node + 1, middle + 1, end);
-    };
-    for (const interval of intervals) visit(interval, 1, 0, this.duration - 1);
-
-    const taken = [
-      ...avoid,
-      ...[...inside].map((node) => this.sometime[node]),
-      ...[...around].map((node) => this.throughout[node]),
-    ];
+    const { throughout, sometime } = this;
+    const inside = this.nodesCovering(intervals);
+    const above = this.nodesAbove(inside);
+    const taken = avoid.slice();
+    for (const node of inside) if (sometime[node]) taken.push(sometime[node]);
+    for (const node of above) if (throughout[node]) taken.push(throughout[node]);
     let offset = 0;
-    for (let before = -1; before !== offset; ) {
-      before = offset;
-      for (const ranges of taken)
-        for (let i = firstAfter(ranges, offset); ranges[i] < offset + bytes; i += 2) offset = ranges[i + 1];
+    // Round the lists, until all of them in a row have left the offset where it is.
+    for (let list = 0, agreed = 0; agreed < taken.length; list = (list + 1) % taken.length, agreed++) {
+      const ranges = taken[list];
+      for (let i = firstAfter(ranges, offset); i < ranges.length && ranges[i] < offset + bytes; i += 2) {
+        offset = ranges[i + 1];
+        agreed = 0;
+      }
     }
-    for (const node of inside) insert(this.throughout[node], offset, offset + bytes);
-    for (const node of [...inside, ...around]) insert(this.sometime[node], offset, offset + bytes);
+    const take = (tree: (Ranges | undefined)[], nodes: readonly number[]): void => {
+      for (const node of nodes) {
+        tree[node] ??= [];
+        insert(tree[node], offset, offset + bytes);
+      }
+    };
+    take(throughout, inside);
+    take(sometime, inside);
+    take(sometime, above);
     return offset;
+  }
+
+  /** The fewest nodes whose times make up the intervals. */
+  private nodesCovering(intervals: readonly Interval[]): number[] {
+    const nodes: number[] = [];
+    for (const { start, end } of intervals)
+      for (let low = this.leaves + start, high = this.leaves + end + 1; low < high; low >>= 1, high >>= 1) {
+        if (low & 1) nodes.push(low++);
+        if (high & 1) nodes.push(--high);
+      }
+    return nodes;
+  }
+
+  private nodesAbove(nodes: readonly number[]): number[] {
+    const above: number[] = [];
+    const placement = ++this.placements;
+    for (const node of nodes)
+      for (let up = node >> 1; up > 0 && this.visited[up] !== placement; up >>= 1) {
+        this.visited[up] = placement;
+        above.push(up);
+      }
+    return above;
   }
 }
 

@@ -23,10 +23,10 @@ export interface StepTree<S> {
   readonly functions: readonly (readonly S[])[];
 }
 
-const CONTROL_KINDS: readonly string[] = ["repeat", "while", "if", "call"];
-
 export function asControl<S extends AnyStep>(step: S): ControlOver<S> | undefined {
-  return CONTROL_KINDS.includes(step.kind) ? (step as AnyStep as ControlOver<S>) : undefined;
+  const { kind } = step;
+  const isControl = kind === "repeat" || kind === "while" || kind === "if" || kind === "call";
+  return isControl ? (step as AnyStep as ControlOver<S>) : undefined;
 }
 
 /** The sequences directly inside a step. A call's function is not inside it. */
@@ -47,8 +47,8 @@ export function sequencesRunBy<S extends AnyStep>(
 
 /** The same step with other sequences inside it. */
 export function mapChildren<S extends AnyStep>(step: S, change: (inner: readonly S[]) => readonly S[]): S {
+  if (!asControl(step) || step.kind === "call") return step;
   const [first, second] = childrenOf(step).map((inner) => change(inner));
-  if (!first) return step;
   return second ? { ...step, ifTrue: first, ifFalse: second } : { ...step, body: first };
 }
 
@@ -136,13 +136,20 @@ export function deepAccessesOf<S extends AnyStep>(
   program: Pick<StepTree<S>, "functions">,
   ownAccesses: (step: S) => Accesses,
 ): Accesses {
-  const inner = sequencesRunBy(step, program).flat();
-  if (!inner.length) return ownAccesses(step);
-  const all = [ownAccesses(step), ...inner.map((child) => deepAccessesOf(child, program, ownAccesses))];
-  return {
-    reads: [...new Set(all.flatMap(({ reads }) => reads))],
-    writes: [...new Set(all.flatMap(({ writes }) => writes))],
+  if (!asControl(step)) return ownAccesses(step);
+  const [reads, writes, seen] = [new Set<VariableId>(), new Set<VariableId>(), new Set<readonly S[]>()];
+  const visit = (each: S): void => {
+    const own = ownAccesses(each);
+    for (const id of own.reads) reads.add(id);
+    for (const id of own.writes) writes.add(id);
+    for (const sequence of sequencesRunBy(each, program)) {
+      if (seen.has(sequence)) continue;
+      seen.add(sequence);
+      sequence.forEach(visit);
+    }
   };
+  visit(step);
+  return { reads: [...reads], writes: [...writes] };
 }
 
 export function deepAccesses(step: Step, program: Pick<Schedule, "ports" | "functions">): Accesses {

@@ -77,7 +77,7 @@ export function compactHomes(program: Program, start: number): Homes {
       store.placeAt(bottom);
       bottom += store.bytes;
     }
-    const memory = new FirstFit(Math.max(1, segments.length));
+    const memory = new FirstFit(segments.length);
     let end = bottom;
     for (const { store, id } of own
       .filter(({ id }) => !alwaysLive[id])

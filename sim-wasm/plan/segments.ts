@@ -77,7 +77,7 @@ export class TaskTable {
 
   /** A store that lives within one phase goes to the scratch area of whichever thread runs each task. */
   private place(phases: readonly Phase[]): void {
-    const arena = new FirstFit(Math.max(1, phases.length));
+    const arena = new FirstFit(phases.length);
     const tops = phases.map(({ tasks }) => new Uint32Array(tasks).fill(FREE_SCRATCH));
     for (const [store, life] of [...livesOf(phases)].sort(([a], [b]) => b.bytes - a.bytes)) {
       const tasks = life.start === life.end && phases[life.start].blockTasks.get(store);
