@@ -108,9 +108,11 @@ export function lookupPricer(problem: LookupProblem, target: Target): (extents: 
       lookups * perLookup(batch, columns) +
       (scatter ? batch * rows * columns * copying : transferredCycles(writtenBytes)) +
       later;
+    // The total of a scatter's parts is as large as the table, which is brought to it.
+    const totalBytes = scatter && parts > 1 ? 2 * combined : 0;
     return {
       cycles,
-      temporaryBytes: writtenBytes + Math.max(receivedBytes, laterBytes),
+      temporaryBytes: writtenBytes + Math.max(receivedBytes, laterBytes + totalBytes),
       tableBytes: stays && table === "unplaced" ? tableBytes : 0,
     };
   };

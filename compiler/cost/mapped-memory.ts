@@ -156,22 +156,30 @@ class Occupancy {
     const { graph, names } = this;
     const nearlyFull = NEARLY_FULL * graph.target.tileBytes;
     const temporaries = this.temporaries.map((id) => graph.variables[id]);
-    const fullest = { bytes: 0, overheadBytes: 0 };
-    const peaks = new Map<string, { bytes: number; tile: number; at: number }>();
+    const most = new Float64Array(this.moments.length);
+    const mostOn = new Int32Array(this.moments.length);
     for (const tile of probesOf(persistent, temporaries)) {
       const live = this.liveBytes(tile);
       for (let moment = 0; moment < live.length; moment++) {
         const bytes = persistent[tile] + live[moment];
-        if (bytes > fullest.bytes) Object.assign(fullest, { bytes, overheadBytes: overhead[tile] });
-        const name = bytes < nearlyFull ? undefined : names[moment];
-        if (name !== undefined && bytes > (peaks.get(name)?.bytes ?? 0))
-          peaks.set(name, { bytes, tile, at: this.moments[moment] });
+        if (bytes <= most[moment]) continue;
+        most[moment] = bytes;
+        mostOn[moment] = tile;
       }
     }
+    const peaks = new Map<string, { bytes: number; tile: number; at: number }>();
+    let fullest = 0;
+    most.forEach((bytes, moment) => {
+      if (bytes > most[fullest]) fullest = moment;
+      const name = bytes < nearlyFull ? undefined : names[moment];
+      if (name !== undefined && bytes > (peaks.get(name)?.bytes ?? 0))
+        peaks.set(name, { bytes, tile: mostOn[moment], at: this.moments[moment] });
+    });
     const madeBy = new Map([...peaks.keys()].map((name): [string, VariableId[]] => [name, []]));
     for (const id of this.temporaries) madeBy.get(graph.ops[graph.variables[id].op].name)?.push(id);
     return {
-      ...fullest,
+      bytes: most[fullest] ?? 0,
+      overheadBytes: most.length ? overhead[mostOn[fullest]] : 0,
       peaks: [...peaks].map(([name, { bytes, tile, at }]) => {
         const own = (madeBy.get(name) ?? []).filter((id) => this.isLive(id, at));
         const ownBytes = sum(own.map((id) => bytesOn(graph.variables[id], tile)));

@@ -25,6 +25,35 @@ function spanAt(spans: Spans, index: number): Spans[number] {
   return spans[Math.min(firstEndingAfter(spans, index), spans.length - 1)];
 }
 
+/** For each block along an axis, what the part and the offset that it reads from gain. */
+interface AxisMatch {
+  readonly parts: readonly number[];
+  readonly offsets: readonly number[];
+}
+
+/** Equal layouts share their spans, and there may be thousands. */
+const knownMatches = new WeakMap<Spans, Map<string, AxisMatch | undefined>>();
+
+/** Undefined unless each block of `extent` indices lies in one part, at the strides of `dims`. */
+function matchAlong(spans: Spans, size: number, extent: number, dims: readonly Dim[]): AxisMatch | undefined {
+  const known = knownMatches.get(spans) ?? new Map<string, AxisMatch | undefined>();
+  knownMatches.set(spans, known);
+  const key = dims.reduce(
+    (text, dim) => `${text} ${dim.size} ${dim.unit} ${dim.stride}`,
+    `${size} ${extent}`,
+  );
+  if (known.has(key)) return known.get(key);
+  const parts: number[] = [];
+  const offsets: number[] = [];
+  const passed = alongside(spans, axisSpans(size, extent, dims, 1), (has, wants, shift) => {
+    parts[wants.part] ??= has.part;
+    offsets[wants.part] ??= shift;
+    return parts[wants.part] === has.part && offsets[wants.part] === shift;
+  });
+  known.set(key, passed < size ? undefined : { parts, offsets });
+  return known.get(key);
+}
+
 /**
  * How each block of `space` can read its share of `view` on its own tile, with one stride for each
  * of `loops`. Undefined if some share is elsewhere, or is not evenly spaced.
@@ -44,29 +73,19 @@ export function localAccess(
       return variable.blockSize === space.blockSize ? stride : 0;
     return offsetIn(spanAt(piece.axes[axis], unit), unit) - piece.axes[axis][0].offset;
   });
-  const parts: number[][] = [];
-  const offsets: number[][] = [];
-  for (const [axis, size] of space.shape.entries()) {
-    const dims = loops
-      .map(({ axis, size, unit }, i) => ({ axis, size, unit, stride: strides[i] }))
-      .filter((loop) => loop.axis === axis);
-    const [part, offset]: number[][] = [[], []];
-    const passed = alongside(
-      piece.axes[axis],
-      axisSpans(size, space.extents[axis], dims, 1),
-      (has, wants, shift) => {
-        part[wants.part] ??= has.part;
-        offset[wants.part] ??= shift;
-        return part[wants.part] === has.part && offset[wants.part] === shift;
-      },
-    );
-    if (passed < size) return undefined;
-    parts.push(part);
-    offsets.push(offset);
+  const matches: AxisMatch[] = [];
+  for (let axis = 0; axis < space.shape.length; axis++) {
+    const dims: Dim[] = [];
+    loops.forEach(({ axis: own, size, unit }, i) => {
+      if (own === axis) dims.push({ axis, size, unit, stride: strides[i] });
+    });
+    const match = matchAlong(piece.axes[axis], space.shape[axis], space.extents[axis], dims);
+    if (!match) return undefined;
+    matches.push(match);
   }
-  const blocks = perBlock(space, (axis, position) => parts[axis][position], piece.part);
+  const blocks = perBlock(space, (axis, position) => matches[axis].parts[position], piece.part);
   if (!picksOut(variable.tiles, blocks, space.tiles)) return undefined;
-  const offset = perBlock(space, (axis, position) => offsets[axis][position], piece.offset);
+  const offset = perBlock(space, (axis, position) => matches[axis].offsets[position], piece.offset);
   let [below, above] = [0, 0];
   for (const [i, { size }] of loops.entries()) {
     below += Math.min(0, (size - 1) * strides[i]);

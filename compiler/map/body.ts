@@ -30,6 +30,15 @@ const RESULT_BYTE_SHARE = 0.1;
 /** Blocks are padded, and seldom use every tile, so the fullest has about this much more than an even share. */
 const UNEVEN_BLOCKS = 1.15;
 
+/** Of the room beyond `sure` of a tile, an op takes only this share when memory is short. */
+const MARGIN = { sure: 1 / 4, taken: 1 / 3 } as const;
+
+/** The room beside an op is only forecast, and a large op's cycles hardly depend on it. A margin saves mapping the graph again. */
+function withMargin(freeBytes: number, tileBytes: number): number {
+  const sure = MARGIN.sure * tileBytes;
+  return Math.min(freeBytes, sure + MARGIN.taken * (freeBytes - sure));
+}
+
 /** Ops of one structure get one budget, and so one plan, whose code they can share. */
 function fullestOfEachStructure({ units, chains, bytesAcross }: AnalysedBody): Float64Array {
   const keyOf = (at: number): string => `${chains[at]?.structure ?? at} ${units[at].nodes[0].hints.ipu}`;
@@ -165,13 +174,13 @@ class GraphMapping {
     journal.set(scope, "lastRow", share ? undefined : op);
     const { tileCount } = mapper.groups[site.group];
     this.liveBytes = scope.outerBytes + (UNEVEN_BLOCKS * scope.bytesAcross[at]) / tileCount;
-    const { variableBytes, temporaryBytes } = mapper.limits;
+    const { variableBytes, temporaryBytes, tight } = mapper.limits;
     const free =
       variableBytes[site.group] - this.liveBytes - this.graph.persistentBytes[site.group] / tileCount;
     const own = temporaryBytes.get(scope.chains[at]?.structure as number);
     mapper.freeBytes = Math.max(
       LEAST_TEMPORARY_SHARE * mapper.target.tileBytes,
-      Math.min(free, own ?? Infinity),
+      Math.min(tight ? withMargin(free, mapper.target.tileBytes) : free, own ?? Infinity),
     );
   }
 

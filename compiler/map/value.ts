@@ -130,7 +130,10 @@ export function wholeVariable(
   layout: Layout,
 ): Placed {
   const dtype: DType = variables[variable].dtype;
-  const view = memo.get("view", [dtype, layout], () => viewOf(variable, dtype, layout));
+  const { shape, extents, order, dims, partStrides } = layout;
+  const view = memo.get("view", [dtype, shape, extents, order, dims, partStrides], () =>
+    viewOf(variable, dtype, layout),
+  );
   return { view: { ...view, pieces: [{ ...view.pieces[0], variable }] }, layout };
 }
 

@@ -4,7 +4,7 @@ import type { VariableId } from "../../ir/program/program.js";
 import { inPlace } from "../../ir/vertex/in-place.js";
 import type { VertexType } from "../../ir/vertex/ir.js";
 import type { Access, Block, BoundVertex } from "../../ir/vertex/kinds/bound.js";
-import { type Nest, nestVertex, type Term, termsIn } from "../../ir/vertex/kinds/nest.js";
+import { type Nest, nestVertex, type Term } from "../../ir/vertex/kinds/nest.js";
 import type { Kernel } from "./graph.js";
 import { hashOf, type Memo } from "./memo.js";
 
@@ -41,14 +41,25 @@ export function vertexKernel(memo: Memo, tiles: Int32Array, { operands, ...verte
 
 /** Expressions as plain data, with leaves and shared terms as numbers. */
 export function structureOf<Leaf>(roots: readonly Term<Leaf>[], leaves: readonly Leaf[]): unknown[] {
-  const terms = termsIn(roots);
-  const numbers = new Map(terms.map((term, i) => [term, i]));
-  const numbered = (list: readonly Term<Leaf>[]): unknown[] => list.map((term) => numbers.get(term));
-  const structures = terms.map((term) => {
-    if (term.kind === "leaf") return { ...term, leaf: leaves.indexOf(term.leaf) };
-    return term.kind === "literal" ? term : { ...term, args: numbered(term.args) };
-  });
-  return [structures, numbered(roots)];
+  const numbers = new Map<Term<Leaf>, number>();
+  const structure: unknown[] = [];
+  const numberOf = (term: Term<Leaf>): number => {
+    const known = numbers.get(term);
+    if (known !== undefined) return known;
+    if (term.kind === "leaf") structure.push(term.kind, term.dtype, leaves.indexOf(term.leaf));
+    else if (term.kind === "literal") structure.push(term.kind, term.dtype, term.value);
+    else
+      structure.push(
+        term.kind,
+        term.dtype,
+        term.fn,
+        "inHalves" in term && term.inHalves,
+        ...term.args.map(numberOf),
+      );
+    numbers.set(term, numbers.size);
+    return numbers.size - 1;
+  };
+  return [structure, roots.map(numberOf)];
 }
 
 /** Writing a nest's vertex takes time, so it is done once for each structure. */
@@ -70,11 +81,14 @@ export function nestKernel<Leaf>(memo: Memo, tiles: Int32Array, nest: Nest<Leaf>
     outputs.map(({ term }) => term),
     leaves,
   );
-  const question = [tiles, { ...nest, sources, outputs: outputs.map(({ block }) => block) }, structure];
-  const { kernel, variables } = memo.get("nest", question, () => {
+  const question = [{ ...nest, sources, outputs: outputs.map(({ block }) => block) }, structure];
+  const vertex = memo.get("nest", question, () => {
     const byLeaf = new Map(leaves.map((leaf, i) => [leaf, sources[i]]));
-    return vertexKernel(memo, tiles, nestVertex({ ...nest, sources: byLeaf, outputs }));
+    const written = nestVertex({ ...nest, sources: byLeaf, outputs });
+    return { written, onTiles: new Map<Int32Array, KernelUse>() };
   });
+  if (!vertex.onTiles.has(tiles)) vertex.onTiles.set(tiles, vertexKernel(memo, tiles, vertex.written));
+  const { kernel, variables } = vertex.onTiles.get(tiles) as KernelUse;
   return { kernel, variables: variables.map((slot) => slots[slot]) };
 }
 

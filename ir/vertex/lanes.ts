@@ -33,8 +33,14 @@ export function expressionsOf(statement: Statement): Expr[] {
 
 /** An expression and all that is inside it. */
 export function termsOf(expr: Expr): Expr[] {
-  if (expr.kind === "load") return [expr, ...termsOf(expr.index)];
-  return expr.kind === "op" ? [expr, ...expr.args.flatMap(termsOf)] : [expr];
+  const terms: Expr[] = [];
+  const visit = (term: Expr): void => {
+    terms.push(term);
+    if (term.kind === "load") visit(term.index);
+    else if (term.kind === "op") term.args.forEach(visit);
+  };
+  visit(expr);
+  return terms;
 }
 
 /** How expressions in `body` vary when the lanes lie along the loop whose counter is `counter`. */
