@@ -1,5 +1,6 @@
 // Removes what changes no value: repeats, identities, and calls that nothing shares.
 
+import { exactJson } from "../../ir/base/exact-json.js";
 import { product, sameShape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
 import { valuesWhere } from "../../ir/graph/dataflow.js";
@@ -116,14 +117,7 @@ export function simplify(body: Body): Body {
     identities.get(thing) ?? identities.set(thing, identities.size).size - 1;
   const keyOf = ({ op, hints, origin }: Node, inputs: readonly ValueId[]): string | undefined => {
     if (hasEffect(op) || bodiesOf(op).length || op.kind === "mark" || op.kind === "vertex") return undefined;
-    if (op.kind !== "constant")
-      return JSON.stringify([
-        op,
-        op.kind === "pad" && `${1 / op.value}`,
-        inputs,
-        hints,
-        origin.pass === "recompute",
-      ]);
+    if (op.kind !== "constant") return exactJson([op, inputs, hints, origin.pass === "recompute"]);
     const { dtype, shape, data } = op.value;
     return `${dtype} ${shape} ${hints.ipu} ${product(shape) > MOST_COMPARED ? `#${identity(op.value)}` : new Uint8Array(data.buffer, data.byteOffset, data.byteLength)}`;
   };

@@ -1,5 +1,7 @@
 // Writes vertex bodies in the loop IR.
+
 import type { DType } from "../base/dtype.js";
+import { exactJson } from "../base/exact-json.js";
 import { type Combiner, identityOf, isComparison, type ScalarOp } from "../base/scalar-ops.js";
 import {
   computeType,
@@ -49,17 +51,7 @@ export function times(a: Expr, b: Expr): Expr {
 }
 
 export function withKey(vertex: Omit<LoopVertex, "key">): LoopVertex {
-  // JSON alone would write NaN and both infinities as null, and -0 as 0.
-  const key = JSON.stringify({ ...vertex, key: undefined }, (_, value) =>
-    typeof value !== "number"
-      ? value
-      : Object.is(value, -0)
-        ? "-0"
-        : Number.isFinite(value)
-          ? value
-          : `${value}`,
-  );
-  return { ...vertex, key };
+  return { ...vertex, key: exactJson({ ...vertex, key: undefined }) };
 }
 
 export class VertexBuilder {

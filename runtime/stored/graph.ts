@@ -7,6 +7,7 @@
 import type { HostArray } from "../../ir/base/array.js";
 import { isRecord } from "../../ir/base/checks.js";
 import { invariant, unsupported } from "../../ir/base/errors.js";
+import { oddNumber } from "../../ir/base/exact-json.js";
 import type { TensorType } from "../../ir/base/shape.js";
 import { plainType } from "../../ir/base/shape.js";
 import type {
@@ -21,7 +22,7 @@ import type {
   State,
 } from "../../ir/graph/graph.js";
 import type { StateCell } from "../../ir/graph/state.js";
-import { type Blocks, oddNumber, restoreArray, type StoredArray, storeArray, Table } from "./table.js";
+import { type Blocks, restoreArray, type StoredArray, storeArray, Table } from "./table.js";
 
 type Form = "json" | "array" | "body" | "function";
 

@@ -2,10 +2,11 @@
 // back, so it needs no form of its own, and a change to the program needs no change here.
 import { HostArray } from "../../ir/base/array.js";
 import { STORAGE } from "../../ir/base/dtype.js";
+import { oddNumber } from "../../ir/base/exact-json.js";
 import type { Graph, HostFunction } from "../../ir/graph/graph.js";
 import type { Program } from "../../ir/program/program.js";
 import { compilerVersion } from "./compiler-version.js";
-import { type Blocks, oddNumber, Table } from "./table.js";
+import { type Blocks, Table } from "./table.js";
 
 export interface Snapshot {
   readonly compiler: string;

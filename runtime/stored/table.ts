@@ -39,9 +39,3 @@ export function storeArray({ dtype, shape, data }: HostArray, blocks: Blocks): S
 export function restoreArray({ dtype, shape, block }: StoredArray, blocks: readonly Uint8Array[]): HostArray {
   return new HostArray(dtype, shape, new STORAGE[dtype](blocks[block].buffer as ArrayBuffer));
 }
-
-/** The text of a number that JSON has no form for. `Number` reads it back. */
-export function oddNumber(value: unknown): string | undefined {
-  if (Object.is(value, -0)) return "-0";
-  return typeof value === "number" && !Number.isFinite(value) ? String(value) : undefined;
-}
