@@ -1,7 +1,7 @@
 // Looks for changes under which a program would fit. Each is checked by mapping the changed graph, within a fixed budget.
 
 import { TilewrightError } from "../ir/base/errors.js";
-import { sizeBytes, sum } from "../ir/base/shape.js";
+import { powerOfTwoFrom, sizeBytes, sum } from "../ir/base/shape.js";
 import { type Body, bodiesOf, type Graph } from "../ir/graph/graph.js";
 import { retracers } from "../ir/graph/retrace.js";
 import { rewriteBody } from "../ir/graph/rewrite.js";
@@ -51,9 +51,7 @@ function smallerBatches(graph: Graph, overflow: number): Remedy[] {
   const inputs = Object.entries(graph.inputs);
   const batch = inputs[0]?.[1].shape[0] ?? 1;
   const sizes = [
-    ...new Set(
-      [1, 2, 4].map((extra) => Math.max(1, Math.floor(batch / 2 ** Math.ceil(Math.log2(overflow)) / extra))),
-    ),
+    ...new Set([1, 2, 4].map((extra) => Math.max(1, Math.floor(batch / powerOfTwoFrom(overflow) / extra)))),
   ];
   const names = inputs.filter(([, { shape }]) => shape[0] === batch).map(([name]) => name);
   return (retrace && batch > 1 ? sizes : []).map((size) => ({

@@ -123,7 +123,7 @@ export async function plan(model: PlanModel, options: Given<MachinePlanOptions> 
   const dims = { ...all.dims };
   for (const name of vary) checkVaried(name, model, given, dims);
   const maxIpus = machineSize(given, all.maxIpus);
-  const { checkMachine } = await import("../compiler/partition/limits.js");
+  const { checkMachine } = await import("../compiler/partition/machine-checks.js");
   const graphFor = async (sizes: Dims, own: CompileOptions): Promise<Graph> => {
     const graph = typeof model === "function" ? await graphOf(model, sizes, own) : model;
     if (!isGraph(graph))

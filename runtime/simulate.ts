@@ -4,6 +4,7 @@ import { badInput } from "../ir/base/errors.js";
 import { inPhases } from "../ir/base/phases.js";
 import type { TaskOptions } from "../ir/base/progress.js";
 import { TASK_FIELDS } from "../ir/base/progress.js";
+import { powerOfTwoFrom } from "../ir/base/shape.js";
 import type { Signature } from "../ir/graph/graph.js";
 import type { Device } from "../ir/program/device.js";
 import type { Program as TiledProgram } from "../ir/program/program.js";
@@ -36,7 +37,7 @@ export async function ipuHardwareIsAvailable(ipus = 1): Promise<boolean> {
   if (!globalThis.process?.versions?.node) return false;
   const { hasDevice } = await import("../hw-backend/device.js");
   // Devices come in powers of two.
-  return hasDevice(2 ** Math.ceil(Math.log2(ipus)));
+  return hasDevice(powerOfTwoFrom(ipus));
 }
 
 /** Puts a program on the simulator or, with `device`, on an IPU. */

@@ -102,4 +102,4 @@ export function multiplyAddRate(target: Target, dtype: DType): number {
 }
 
 /** Functions that take far longer to compute than their results take to store and load. */
-export const DEAR_FUNCTIONS: readonly ScalarOp[] = ["sin", "cos", "pow", "atan2", "exp", "log"];
+export const COSTLY_FUNCTIONS: readonly ScalarOp[] = ["sin", "cos", "pow", "atan2", "exp", "log"];

@@ -1,6 +1,7 @@
 // Cycles and memory of a program, from the program alone.
 
 import { isFloat } from "../../ir/base/dtype.js";
+import { addToGroup } from "../../ir/base/grouped.js";
 import { product, range, sum } from "../../ir/base/shape.js";
 import type { BranchCount } from "../../ir/program/device.js";
 import { batchedInputs } from "../../ir/program/options.js";
@@ -150,13 +151,13 @@ function samplesPerRun({ graph, options }: Program): number {
   );
 }
 
-/** Without a run's `branches`, a `while` makes one trip and an `if` takes its dearer side. */
+/** Without a run's `branches`, a `while` makes one trip and an `if` takes its slower side. */
 export function estimate(program: Program, branches?: readonly BranchCount[]): Report {
   const steps = [...stepCounts(program, branches)];
   const byOp = new Map<OpId, Counted[]>();
   for (const counted of steps) {
     const [step] = counted;
-    if ("op" in step && !byOp.get(step.op)?.push(counted)) byOp.set(step.op, [counted]);
+    if ("op" in step) addToGroup(byOp, step.op, counted);
   }
   const path = criticalPath(program, branches);
   const cycles = cyclesOf(path);

@@ -37,7 +37,7 @@ export function entryBranches({ graph, entries }: Schedule, index: number): Bran
   return branches;
 }
 
-/** How often the sequences in control steps run: as counted, or else the first entry point, one trip and the dearer branch. */
+/** How often the sequences in control steps run: as counted, or else the first entry point, one trip and the slower branch. */
 export class Flow {
   private readonly costOf: (step: Step) => StepCost;
   private readonly serial = new Map<Sequence, number>();
@@ -58,8 +58,8 @@ export class Flow {
     const counted = this.branches?.[step.id];
     if (step.kind === "while")
       return [[step.body, counted?.tests ? counted.taken / Math.max(1, counted.tests - counted.taken) : 1]];
-    const dearer = (): number => Number(this.cyclesOf(step.ifTrue) >= this.cyclesOf(step.ifFalse));
-    const share = counted?.tests ? counted.taken / counted.tests : dearer();
+    const slower = (): number => Number(this.cyclesOf(step.ifTrue) >= this.cyclesOf(step.ifFalse));
+    const share = counted?.tests ? counted.taken / counted.tests : slower();
     return [
       [step.ifTrue, share],
       [step.ifFalse, 1 - share],

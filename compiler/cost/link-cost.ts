@@ -6,6 +6,7 @@
 //   0 - 2 - 4 - 6
 //   |   |   |   |
 //   1 - 3 - 5 - 7
+import { powerOfTwoFrom } from "../../ir/base/shape.js";
 import type { Target } from "../../ir/program/target.js";
 
 /** A sync across chips. [STK] */
@@ -58,7 +59,7 @@ export function routeOf(flows: readonly Flow[]): Route {
 
 /** How far apart replicas lie. Devices come in powers of two. */
 export function pitchOf(ipusInReplica: number): number {
-  return 2 ** Math.ceil(Math.log2(ipusInReplica));
+  return powerOfTwoFrom(ipusInReplica);
 }
 
 /** Replica r receives from `senderOf[r]`, but for an `opposed` share of the bytes, which goes the other way. */

@@ -4,7 +4,7 @@ import { bytesOf, type DType } from "../../ir/base/dtype.js";
 import type { Combiner } from "../../ir/base/scalar-ops.js";
 import { ceilDiv, roundUp, type Shape } from "../../ir/base/shape.js";
 import { type Target, WORKERS } from "../../ir/program/target.js";
-import { type BoundVertex, VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
+import { type BoundVertex, lanesOf } from "../../ir/vertex/kinds/bound.js";
 import { gatherVertex, scatterVertex } from "../../ir/vertex/kinds/lookup.js";
 import { scanVertex } from "../../ir/vertex/kinds/scan.js";
 import { LEAST_BLOCK_BYTES } from "../layout/cuts.js";
@@ -49,7 +49,7 @@ function lookupRate(
   { dtype, scatter, shape }: LookupProblem,
   target: Target,
 ): (batch: number, columns: number) => number {
-  const lanes = shape[3] === 1 ? 1 : VECTOR_BYTES / bytesOf(dtype);
+  const lanes = shape[3] === 1 ? 1 : lanesOf(dtype);
   const rate = (columns: number): number =>
     cyclesPerTrip(target, (lookups) => {
       const sizes = {
@@ -125,7 +125,7 @@ export function scanPricer(
   fn: Combiner,
   target: Target,
 ): (extents: Shape) => number {
-  const lanes = VECTOR_BYTES / bytesOf(dtype);
+  const lanes = lanesOf(dtype);
   const block = probeBlock(dtype);
   const stepCycles = cyclesPerTrip(target, (steps) => scanVertex([1, steps, lanes], fn, block, block, block));
   // Totalling the blocks, scanning the totals and sending them back.

@@ -97,7 +97,7 @@ class Walk {
     return remember(steps, () => issuesOf(costOfSteps(steps, this.unit))) + this.inside(steps);
   }
 
-  /** A loop whose length depends on data counts as one trip, and a branch as its dearer side. */
+  /** A loop whose length depends on data counts as one trip, and a branch as its slower side. */
   private inside(steps: readonly Step[]): number {
     let issues = 0;
     for (const step of steps) {
@@ -116,7 +116,7 @@ class Walk {
 }
 
 /** The parallel loops' counts, and whether the wide form runs. */
-export function geometryOf(
+export function parallelShapeOf(
   code: VectorCode,
   fields: readonly number[],
   unit: VectorUnit,
@@ -152,7 +152,7 @@ export function fieldsThatCount(code: VectorCode): ReadonlySet<number> {
 }
 
 export function workerIssues(code: VectorCode, fields: readonly number[], unit: VectorUnit): number {
-  const { counts, lanes } = geometryOf(code, fields, unit);
+  const { counts, lanes } = parallelShapeOf(code, fields, unit);
   const outer = counts.length - 1;
   const [total, width, height] = [product(counts), counts[outer], counts[outer - 1] ?? 1];
   const byRows = outer > 0 && width <= code.shortRow && width % code.grain === 0;

@@ -87,7 +87,7 @@ export function nestPricer(
   const lanes = resultLanes(problem);
   const phase = exchangeCycles(target, 0);
   const leastElements = LEAST_BLOCK_BYTES / bytesOf(dtype);
-  // Blocks of cheap work stay large enough to be worth their code. Dear work is cut finer.
+  // Blocks of cheap work stay large enough to be worth their code. Costly work is cut finer.
   const leastCycles = leastElements * Math.min(pointCycles, 4 * copyRate(target, "f32", "f32"));
   const round = (WORKERS * VECTOR_BYTES) / bytesOf(dtype);
   const fillPerByte = fillRate(target, "f32") / bytesOf("f32");

@@ -75,10 +75,15 @@ export function verticesCycles(
   return cycles;
 }
 
+/** An exchange without its sync. */
+function exchangeWork(target: Target, busiestBytes: number): number {
+  return exchangeCycles(target, busiestBytes) - syncCycles(target);
+}
+
 function transferCycles(target: Target, variable: Variable, seconds: number, bytesPerSecond: number): number {
   const perTile = new Float64Array(target.tiles);
   for (const tile of variable.tiles) perTile[tile] += variable.blockSize * bytesOf(variable.dtype);
-  const onChip = exchangeCycles(target, greatest(perTile)) - syncCycles(target);
+  const onChip = exchangeWork(target, greatest(perTile));
   const offChip = (variableBytes(variable) / bytesPerSecond) * target.clockHz;
   return Math.ceil(seconds * target.clockHz + Math.max(onChip, offChip));
 }
@@ -93,7 +98,7 @@ export function tileCycles(step: Action, program: Schedule): Float64Array {
   if (step.kind === "exchange") {
     const { sending, receiving } = trafficOf(step.transfers, program);
     const busy = sending.map((bytes, tile) => Math.max(bytes, receiving[tile]));
-    return busy.map((bytes) => bytes && exchangeCycles(target, bytes) - syncCycles(target));
+    return busy.map((bytes) => bytes && exchangeWork(target, bytes));
   }
   const cycles = new Float64Array(target.tiles);
   if (step.kind === "compute") {
@@ -114,7 +119,7 @@ export function actionCost(step: Action, program: Schedule): Omit<StepCost, "gro
     return { sync: 0, work: greatest(tileCycles(step, program)), activity: "compute", bytesMoved: 0 };
   if (step.kind === "exchange") {
     const { sending, receiving, bytesMoved } = trafficOf(step.transfers, program);
-    const work = exchangeCycles(target, Math.max(greatest(sending), greatest(receiving))) - sync;
+    const work = exchangeWork(target, Math.max(greatest(sending), greatest(receiving)));
     return { sync, work, activity: "exchange", bytesMoved };
   }
   if (step.kind === "link") {
@@ -162,7 +167,7 @@ export const stepCosts = oncePerSchedule((program: Schedule): ((step: Step) => S
     return {
       groups,
       sync,
-      work: exchangeCycles(target, 1) - syncCycles(target),
+      work: exchangeWork(target, 1),
       activity: "exchange",
       bytesMoved: 0,
     };

@@ -1,10 +1,10 @@
 // From a mapped graph to the steps of a program. Each op becomes one step, and nothing is decided.
 
 import type { Action, Boxes, Port, Schedule, Step, Variable } from "../../ir/program/program.js";
-import { allSteps, mapChildren, mapEntries } from "../../ir/program/walk.js";
+import { mapChildren, mapEntries } from "../../ir/program/walk.js";
 import { type CopyPlan, listBoxes } from "../layout/boxes.js";
 import type { MappedAction, MappedGraph, MappedOp, MappedSequence } from "../mapped/graph.js";
-import { accessesOfOp, mapSequences, renameVariables } from "../mapped/walk.js";
+import { mapSequences, renameVariables, usedVariables } from "../mapped/walk.js";
 
 /** A schedule whose steps have not been joined yet, and what the scheduler must know of each. */
 export interface Emitted extends Schedule {
@@ -64,10 +64,7 @@ function emitAction(action: MappedAction): Action {
 
 /** Without the variables that in-place updates and shared functions have left unused. */
 function withoutUnusedVariables(graph: MappedGraph): MappedGraph {
-  const used = new Set<number>();
-  for (const op of allSteps<MappedOp>(graph))
-    for (const id of Object.values(accessesOfOp(op, graph)).flat()) used.add(id);
-  const kept = [...used].sort((a, b) => a - b);
+  const kept = [...usedVariables(graph)].sort((a, b) => a - b);
   const ids = new Map(kept.map((id, i) => [id, i]));
   return {
     ...mapSequences(graph, (sequence) =>

@@ -1,7 +1,9 @@
 // Finds the stretches of a mapped graph that repeat: the same kernels and copies in the same order, over
 // other variables. Each op is hashed to a token. From the occurrences of one token, a region grows left
 // and right for as long as most of its instances agree.
+
 import { bytesOf } from "../../ir/base/dtype.js";
+import { addToGroup } from "../../ir/base/grouped.js";
 import { range, sum } from "../../ir/base/shape.js";
 import type { GroupId, VariableId } from "../../ir/program/program.js";
 import { allSteps, childrenOf } from "../../ir/program/walk.js";
@@ -105,8 +107,7 @@ class RegionFinder {
   /** Regions that do not overlap, those that save most first. */
   find(): Region[] {
     const seeds = new Map<number, number[]>();
-    for (const [at, token] of this.tokens.entries())
-      if (!Number.isNaN(token) && !seeds.get(token)?.push(at)) seeds.set(token, [at]);
+    for (const [at, token] of this.tokens.entries()) if (!Number.isNaN(token)) addToGroup(seeds, token, at);
     const thinned = (starts: number[]): number[] =>
       starts.filter((_, i) => i % Math.ceil(Math.sqrt(starts.length)) === 0);
     const all = [...seeds.values()].flatMap((starts) =>
@@ -169,7 +170,7 @@ class RegionFinder {
         if (!(at >= 0) || Number.isNaN(this.tokens[at]) || taken.has(at)) continue;
         const ids = this.namesAt(at);
         const key = `${this.tokens[at]} ${ids.map((id) => instance.slots.get(id) ?? -1 - ids.indexOf(id))}`;
-        if (!classes.get(key)?.push(instance)) classes.set(key, [instance]);
+        addToGroup(classes, key, instance);
       }
       const agreeing = [...classes.values()].reduce((a, b) => (b.length > a.length ? b : a), []);
       if (agreeing.length < Math.max(2, length && MAJORITY * seeds.length)) return false;

@@ -3,6 +3,7 @@
 
 import { bytesOf } from "../../ir/base/dtype.js";
 import { sum } from "../../ir/base/shape.js";
+import { keysInRole } from "../../ir/graph/graph.js";
 import type { OpId, RemoteBuffer, VariableId } from "../../ir/program/program.js";
 import { mapChildren, mapEntries, sequencesRunBy } from "../../ir/program/walk.js";
 import type { MappedGraph, MappedOp, MappedSequence } from "../mapped/graph.js";
@@ -46,17 +47,13 @@ class Streaming {
   constructor(private readonly program: MappedGraph) {
     const { variables, graph, options, groups } = program;
     this.buffers = [...program.remoteBuffers];
-    const roles = new Map(graph.states.map(({ key, role }) => [key, role]));
+    const optimizerKeys = keysInRole(graph.states, "optimizer");
     const waits = this.longestWaits();
     for (const [id, { name, role, dtype, parts, blockSize, partOf, group }] of variables.entries()) {
       const rowSize = parts * blockSize;
       if (partOf || !this.births.has(id) || blockSize * bytesOf(dtype) < LEAST_BLOCK_BYTES) continue;
       const isPersistent = role !== "temporary" || name.startsWith(ACCUMULATOR);
-      const kind = !isPersistent
-        ? "activations"
-        : roles.get(name) === "optimizer"
-          ? "optimizerState"
-          : "weights";
+      const kind = !isPersistent ? "activations" : optimizerKeys.has(name) ? "optimizerState" : "weights";
       if (!options.offChip[kind] || (!isPersistent && waits[id] <= MOST_IDLE.activation)) continue;
       this.moved.set(id, isPersistent ? MOST_IDLE.state : MOST_IDLE.activation);
       this.bufferOf.set(id, this.buffers.push({ name, ipu: groups[group].ipu, dtype, rowSize, rows: 1 }) - 1);

@@ -4,10 +4,10 @@
 // holds its share of every slice, one after another. Each trip then copies its row out of the stack,
 // or into it, on each tile alone.
 
-import { bytesOf, perWord, wideType } from "../../ir/base/dtype.js";
+import { perWord, wideType } from "../../ir/base/dtype.js";
 import { product, range, roundUp } from "../../ir/base/shape.js";
 import type { VariableId } from "../../ir/program/program.js";
-import { VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
+import { lanesOf } from "../../ir/vertex/kinds/bound.js";
 import { moveCursorVertex, putRowVertex, takeRowVertex } from "../../ir/vertex/kinds/rows.js";
 import { type Layout, stacked } from "../layout/layout.js";
 import { residentVariable } from "../layout/local.js";
@@ -126,7 +126,7 @@ export class DeviceLoop {
     const { mapper } = this;
     const trips = this.trips as number;
     const { variable, layout } = holdWhole(mapper, value);
-    const pitch = roundUp(layout.blockSize, VECTOR_BYTES / bytesOf(value.dtype));
+    const pitch = roundUp(layout.blockSize, lanesOf(value.dtype));
     const all = stacked({ ...layout, blockSize: pitch }, trips);
     const stack = mapper.variable(value.dtype, all);
     const cursor = mapper.blocksOn(this.counter(), layout.tiles);

@@ -3,7 +3,7 @@
 import { bytesOf, type DType, wideType } from "../../ir/base/dtype.js";
 import { product, type Shape, sizeBytes, sum, type TensorType } from "../../ir/base/shape.js";
 import { termsIn } from "../../ir/vertex/kinds/nest.js";
-import { cyclesPerResult, DEAR_FUNCTIONS } from "../cost/element-cost.js";
+import { COSTLY_FUNCTIONS, cyclesPerResult } from "../cost/element-cost.js";
 import { type Layout, partsOf, renameLayout } from "../layout/layout.js";
 import { type Order, unitReshape } from "../layout/order.js";
 import { structureOf } from "../mapped/kernels.js";
@@ -176,8 +176,8 @@ export function placeExpanded(mapper: Mapper, value: Value, order?: Order, hint?
   return addFused(mapper, { shape: value.shape, outputs: [leaf(value)] }, hint, order)[0];
 }
 
-/** The share of the tiles' memory that one table may keep: of a dear function, such as sines, or else a vector of numbers. */
-const MOST_TABLE_SHARE = { dear: 0.01, vector: 0.001 } as const;
+/** The share of the tiles' memory that one table may keep: of a costly function, such as sines, or else a vector of numbers. */
+const MOST_TABLE_SHARE = { costly: 0.01, vector: 0.001 } as const;
 
 /** Whether to compute a result once, at load, and keep it: if it takes no more room than its operands, or is a small table. */
 function isWorthKeeping(
@@ -186,10 +186,10 @@ function isWorthKeeping(
   leaves: readonly Value[],
   results: readonly TensorType[],
 ): boolean {
-  if (leaves.some((value) => isCompact(value, shape))) return !expandsBytes(leaves, results);
+  if (leaves.some((value) => spansWhole(value, shape))) return !expandsBytes(leaves, results);
   const share = sum(results.map(sizeBytes)) / (target.tileBytes * site.tileCount);
-  if (termsIn(outputs).some((term) => term.kind === "map" && DEAR_FUNCTIONS.includes(term.fn)))
-    return share <= MOST_TABLE_SHARE.dear;
+  if (termsIn(outputs).some((term) => term.kind === "map" && COSTLY_FUNCTIONS.includes(term.fn)))
+    return share <= MOST_TABLE_SHARE.costly;
   return leaves.length === 0 && shape.includes(product(shape)) && share <= MOST_TABLE_SHARE.vector;
 }
 
@@ -201,7 +201,7 @@ function expandsBytes(leaves: readonly Value[], results: readonly TensorType[]):
   );
 }
 
-function isCompact(value: Value, shape: Shape): boolean {
+function spansWhole(value: Value, shape: Shape): boolean {
   const { base, uses } = readingOf(value);
   return product(base.shape.filter((_, axis) => uses[axis].length > 0)) >= product(shape);
 }

@@ -8,7 +8,7 @@ import type { Stream } from "../../ir/program/program.js";
 import type { Layout } from "../layout/layout.js";
 import { stridedView } from "../layout/view.js";
 import { transfersOf } from "../partition/outputs.js";
-import { shardShape } from "../partition/shards.js";
+import { replicaShardShape } from "../partition/shards.js";
 import { firstOfEachSlot, slotsOf } from "../partition/slots.js";
 import { outputDType } from "../passes/output-sums.js";
 import type { Mapper } from "./mapper.js";
@@ -83,7 +83,7 @@ export function mapState(
 ): Value {
   if (type.shape.includes(0)) return splat(type, 0);
   const { dtype, shape: whole } = state.type;
-  const shape = shardedOver ? shardShape(whole, shardedOver.size) : whole;
+  const shape = shardedOver ? replicaShardShape(whole, shardedOver.size) : whole;
   const channel: Channel = {
     name: state.key,
     role: "state",

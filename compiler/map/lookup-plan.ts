@@ -1,8 +1,7 @@
 // Chooses how a gather or a scatter is cut over the tiles, or sliced over time.
 
-import { bytesOf } from "../../ir/base/dtype.js";
 import { ceilDiv, roundUp, type Shape, showShape, sizeBytes } from "../../ir/base/shape.js";
-import { VECTOR_BYTES } from "../../ir/vertex/kinds/bound.js";
+import { lanesOf } from "../../ir/vertex/kinds/bound.js";
 import { runCyclesAt } from "../cost/exchange-cost.js";
 import { type LookupProblem, lookupPricer } from "../cost/lookup-cost.js";
 import { cheapestCut } from "../layout/cuts.js";
@@ -58,7 +57,7 @@ export function planLookup(
   );
   // Blocks that are also blocks of the table's own shape let a table that is updated stay where it is.
   const [batchRule, columnRule] = merged.map((all, i) => {
-    const [sizes, multiple] = [all.filter((size) => size > 1), i ? VECTOR_BYTES / bytesOf(dtype) : 1];
+    const [sizes, multiple] = [all.filter((size) => size > 1), i ? lanesOf(dtype) : 1];
     return sizes.length > 1 ? splittableExtents(sizes, multiple, tiles) : multiple;
   });
   // A trained table moves for its gradient, its update and any tied head, and what is scattered into goes back to where it lay.

@@ -2,7 +2,15 @@
 
 import { perWord } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
-import { ceilDiv, product, range, type Shape, showShape, type TensorType } from "../../ir/base/shape.js";
+import {
+  ceilDiv,
+  product,
+  range,
+  roundUp,
+  type Shape,
+  showShape,
+  type TensorType,
+} from "../../ir/base/shape.js";
 import type { Mapping, OpOf } from "../../ir/graph/graph.js";
 import { geometryOf, type Layout, paddedRows, partStridesOf, partsOf } from "../layout/layout.js";
 import { residentVariable } from "../layout/local.js";
@@ -42,7 +50,7 @@ function linearExtents(shape: Shape, tiles: number, multiple: number): number[] 
   let blocks = tiles;
   return shape.map((size, axis) => {
     const unit = axis === shape.length - 1 ? multiple : 1;
-    const extent = Math.min(size, ceilDiv(ceilDiv(size, blocks), unit) * unit);
+    const extent = Math.min(size, roundUp(ceilDiv(size, blocks), unit));
     blocks = extent === 1 ? Math.floor(blocks / size) : 1;
     return extent;
   });

@@ -1,7 +1,7 @@
 // Sorting and top-k, by a fixed network: chunks are sorted where they lie, then merged in pairs.
 
 import { type DType, isFloat, RANGE } from "../../ir/base/dtype.js";
-import { ceilDiv, product, range } from "../../ir/base/shape.js";
+import { ceilDiv, powerOfTwoFrom, product, range } from "../../ir/base/shape.js";
 import type { OpOf } from "../../ir/graph/graph.js";
 import { WORKERS } from "../../ir/program/target.js";
 import type { Block } from "../../ir/vertex/kinds/bound.js";
@@ -24,7 +24,7 @@ const [LEAST, GREATEST] = RANGE.i32;
 const CHUNK = { least: 32, most: 4096 };
 
 const word = (value: number): Formula => literal("i32", value);
-const powerOfTwo = (size: number): number => 2 ** Math.ceil(Math.log2(Math.max(1, size)));
+const powerOfTwo = (size: number): number => powerOfTwoFrom(Math.max(1, size));
 const both = <A, B>([a, b]: Pair<A>, change: (item: A) => B): Pair<B> => [change(a), change(b)];
 
 /** The value of a key. Every NaN comes back as one, and a zero with the sign that `negativeZero` says. */

@@ -91,7 +91,7 @@ export function spreadLayout(mapper: Mapper, type: TensorType, options: SpreadOp
       ? (1 + runsInto(cut, feeds.extents, feeds.order)) *
         product(feeds.extents.map((extent, axis) => Math.max(1, extent / cut[axis])))
       : 0;
-  // A block that stays is as dear as code. Small ones even each other out as they take their turns round the chip.
+  // A block that stays is as costly as code. Small ones even each other out as they take their turns round the chip.
   const rent =
     options.persistent && feeds
       ? (mapper.limits.cyclesPerCodeByte * bytesOf(type.dtype) * sizeBytes(type)) / tileCount / EVENED_BYTES

@@ -1,12 +1,13 @@
 // A mapped graph as stable text.
+
 import { bytesOf } from "../../ir/base/dtype.js";
 import { showShape, showType, sum } from "../../ir/base/shape.js";
 import { showCount } from "../../ir/base/table.js";
 import { showTiles } from "../../ir/program/print.js";
 import type { OpId } from "../../ir/program/program.js";
-import { allSteps, childrenOf } from "../../ir/program/walk.js";
+import { childrenOf } from "../../ir/program/walk.js";
 import type { MappedAction, MappedGraph, MappedOp, MappedSequence, MappedVariable } from "./graph.js";
-import { accessesOfOp } from "./walk.js";
+import { accessesOfOp, usedVariables } from "./walk.js";
 
 const names = (ids: readonly number[]): string => ids.map((id) => `v${id}`).join(", ");
 
@@ -71,9 +72,7 @@ function showSequence(sequence: MappedSequence, graph: MappedGraph): string[] {
 }
 
 export function printMappedGraph(graph: MappedGraph): string {
-  const used = new Set(
-    allSteps<MappedOp>(graph).flatMap((op) => Object.values(accessesOfOp(op, graph)).flat()),
-  );
+  const used = usedVariables(graph);
   const decisions = graph.decisions.flatMap(({ op, instances, trials }) => [
     `tried for ${JSON.stringify(graph.ops[op].name)}${instances > 1 ? ` and ${instances - 1} like it` : ""}:`,
     ...trials.map(

@@ -6,6 +6,7 @@ import type { Port, Step, Stream, VariableId } from "../../ir/program/program.js
 import {
   type Accesses,
   accessesOf,
+  allSteps,
   deepAccessesOf,
   elementsCopied,
   mapChildren,
@@ -31,6 +32,13 @@ export function accessesOfOp(op: MappedOp, { ports }: Pick<MappedGraph, "ports">
       // The other kinds are steps already, and of a port they need only its direction.
       return accessesOf(op as Step, { ports: ports as readonly Port[] });
   }
+}
+
+export function usedVariables(graph: MappedGraph): Set<VariableId> {
+  const used = new Set<VariableId>();
+  for (const op of allSteps<MappedOp>(graph))
+    for (const id of Object.values(accessesOfOp(op, graph)).flat()) used.add(id);
+  return used;
 }
 
 export function deepAccessesOfOp(op: MappedOp, graph: Pick<MappedGraph, "ports" | "functions">): Accesses {

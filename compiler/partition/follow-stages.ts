@@ -1,4 +1,5 @@
 // Cuts one entry point where another was cut, so that the state they share stays on one IPU.
+import { addToGroup } from "../../ir/base/grouped.js";
 import { type Body, isOp, type Node } from "../../ir/graph/graph.js";
 import { staged } from "./placement.js";
 import { Roles } from "./roles.js";
@@ -20,7 +21,7 @@ function statesRead(body: Body, roles: Roles): Map<Node, string[]> {
 export function stagedLike(leader: Body, body: Body, ipuOf: (stage: number) => number): Body {
   const stagesByKey = new Map<string, number[]>();
   for (const [{ hints }, keys] of statesRead(leader, new Roles(leader)))
-    for (const key of keys) stagesByKey.set(key, [...(stagesByKey.get(key) ?? []), hints.stage ?? 0]);
+    for (const key of keys) addToGroup(stagesByKey, key, hints.stage ?? 0);
   const roles = new Roles(body);
   const given = new Map<Node, number>();
   let current = 0;

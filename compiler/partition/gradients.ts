@@ -4,10 +4,19 @@
 // IPU in its own stage, so none waits in a stash or crosses a link for every micro batch:
 //
 //   accumulate(scatter(dw, rows, g))    becomes    accumulate(dw) + accumulate(scatter(0, rows, g))
+
 import { isFloat } from "../../ir/base/dtype.js";
 import type { Shape } from "../../ir/base/shape.js";
 import type { BodyBuilder } from "../../ir/graph/builder.js";
-import { type Body, type Graph, isOp, type Node, type OpOf, type ValueId } from "../../ir/graph/graph.js";
+import {
+  type Body,
+  type Graph,
+  isOp,
+  keysInRole,
+  type Node,
+  type OpOf,
+  type ValueId,
+} from "../../ir/graph/graph.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { Writer } from "../passes/writer.js";
@@ -21,11 +30,6 @@ interface Term {
   readonly hints: Node["hints"];
 }
 
-function isZeros(into: BodyBuilder, id: ValueId): boolean {
-  const value = into.constantBehind(id, ({ kind }) => kind === "broadcast" || kind === "reshape");
-  return value?.data.length === 1 && !value.data[0];
-}
-
 /**
  * Terms may differ from their sum in dtype. `mayOpen` says whether a scatter's table, or its updates, may be summed
  * without the scatter itself.
@@ -36,7 +40,7 @@ function termsOf(into: BodyBuilder, id: ValueId, mayOpen: (scatter: ValueId) => 
   if (op.kind === "scatter" && op.fn === "add" && mayOpen(id)) {
     const [table, indices, updates] = inputs;
     const own = { id: updates, rows: { op, indices }, hints };
-    return isZeros(into, table) ? [own] : [...termsOf(into, table, mayOpen), own];
+    return into.numberBehind(table) === 0 ? [own] : [...termsOf(into, table, mayOpen), own];
   }
   if (op.kind !== "map" || !["add", "cast", "annotate"].includes(op.fn)) return whole;
   if (op.fn === "cast" && !isFloat(into.types[inputs[0]].dtype)) return whole;
@@ -46,7 +50,7 @@ function termsOf(into: BodyBuilder, id: ValueId, mayOpen: (scatter: ValueId) => 
 
 /** For each value that leads elementwise to a parameter's new value, the key of that parameter. */
 function parametersFedBy({ nodes }: Body, { states }: Graph): (string | undefined)[] {
-  const parameters = new Set(states.flatMap(({ key, role }) => (role === "parameter" ? key : [])));
+  const parameters = keysInRole(states, "parameter");
   const keys: (string | undefined)[] = [];
   for (const { op, inputs, outputs } of nodes.toReversed())
     if (op.kind === "assign" && parameters.has(op.key)) keys[inputs[0]] = op.key;
@@ -118,5 +122,5 @@ export function reduceGradients(body: Body, graph: Graph, options: ResolvedOptio
 
 /** Whether a node is the scatter of a term, which can add straight into its accumulator. */
 export function scattersIntoZeros(into: BodyBuilder, node: Node | undefined): node is Node<OpOf<"scatter">> {
-  return isOp(node, "scatter") && node.op.fn === "add" && isZeros(into, node.inputs[0]);
+  return isOp(node, "scatter") && node.op.fn === "add" && into.numberBehind(node.inputs[0]) === 0;
 }

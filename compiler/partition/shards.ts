@@ -1,10 +1,12 @@
 // Keeps 1/R of the optimiser's state on each replica. A gradient is reduce-scattered, the update runs
 // on that shard for as long as it is elementwise, and the new weight is all-gathered.
+
 import { ceilDiv, product, range, type Shape } from "../../ir/base/shape.js";
 import {
   type Body,
   type Graph,
   isOp,
+  keysInRole,
   type Node,
   type ReplicaGroups,
   type ValueId,
@@ -17,22 +19,19 @@ import { Roles } from "./roles.js";
 const LEAST_SHARDED_ELEMENTS = 2048;
 
 /** A shard is a run of rows. Where they do not divide evenly, rows of zeros follow the last. */
-export function shardShape(shape: Shape, count: number): Shape {
+export function replicaShardShape(shape: Shape, count: number): Shape {
   return shape.with(0, ceilDiv(shape[0], count));
 }
 
 /** The shards of a whole tensor, along a new axis 0. */
 function stacked(writer: Writer, whole: ValueId, count: number): ValueId {
   const { shape } = writer.into.types[whole];
-  const [shard, zeros] = [shardShape(shape, count), shape.map(() => 0)];
+  const [shard, zeros] = [replicaShardShape(shape, count), shape.map(() => 0)];
   const after = zeros.with(0, count * shard[0] - shape[0]);
   const padded = writer.add({ kind: "pad", before: zeros, after, between: zeros, value: 0 }, whole);
   // A reshape would first move the tensor, wherever a shard ends inside a block.
   const runs = range(count).map((i) =>
-    writer.add(
-      { kind: "reshape", shape: [1, ...shard] },
-      writer.slice(padded, zeros.with(0, i * shard[0]), shard),
-    ),
+    writer.reshape(writer.slice(padded, zeros.with(0, i * shard[0]), shard), [1, ...shard]),
   );
   return writer.add({ kind: "concat", axis: 0 }, ...runs);
 }
@@ -40,15 +39,15 @@ function stacked(writer: Writer, whole: ValueId, count: number): ValueId {
 function overReplicas(groups: ReplicaGroups): Division {
   const { size } = groups;
   return {
-    shapesOf: (whole) => [shardShape(whole, size)],
+    shapesOf: (whole) => [replicaShardShape(whole, size)],
     stateOf: (key) => ({ kind: "state", key, part: { of: key, shardedOver: groups } }),
     cut: (writer, whole) =>
       writer.add({ kind: "machine", action: "ownRow", groups }, stacked(writer, whole, size)),
     join(writer, [shard], whole) {
       const rows = writer.add({ kind: "collective", fn: "allGather", groups }, shard);
-      const shape = whole.with(0, size * shardShape(whole, size)[0]);
+      const shape = whole.with(0, size * replicaShardShape(whole, size)[0]);
       return writer.slice(
-        writer.add({ kind: "reshape", shape }, rows),
+        writer.reshape(rows, shape),
         whole.map(() => 0),
         whole,
       );
@@ -69,7 +68,7 @@ export function shardOptimizerState(body: Body, { states }: Graph, groups: Repli
     return size === groups.size && stride === groups.stride && isWorthIt;
   };
   const gradients = followingElementwise(body, roles, isScattered);
-  const optimizers = new Set(states.flatMap(({ key, role }) => (role === "optimizer" ? key : [])));
+  const optimizers = keysInRole(states, "optimizer");
   const keys = new Set(
     body.nodes.flatMap(({ op }) => {
       const assignment = op.kind === "state" && optimizers.has(op.key) && roles.assignments.get(op.key);

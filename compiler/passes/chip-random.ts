@@ -8,6 +8,7 @@ import { type Body, isOp, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/products.js";
 import { RandomBits } from "../../ir/graph/random.js";
 import { interpret, mapBodies } from "../../ir/graph/rewrite.js";
+import { oncePerBody } from "./once-per-body.js";
 import { ROUNDING_STREAM, roundingNodes } from "./stochastic.js";
 import { withRandomKeys } from "./threading.js";
 import { Writer } from "./writer.js";
@@ -18,10 +19,7 @@ const annotate = (w: Writer, label: ValueId, x: ValueId): ValueId =>
 /** Labels each draw with a number, which it shares with any other that may have the same key. */
 export function markDraws(main: Body): Body {
   const sites = new Map<string, number>();
-  const done = new Map<Body, Body>();
-  const mark = (body: Body): Body => {
-    const known = done.get(body);
-    if (known) return known;
+  return oncePerBody(main, (body, mark) => {
     const into = new BodyBuilder();
     const results = interpret(body, into.paramsLike(body), (node, inputs) => {
       const outputs = into.copy({ ...node, op: mapBodies(node.op, mark) }, body, inputs);
@@ -32,11 +30,8 @@ export function markDraws(main: Body): Body {
       const w = new Writer(into, node);
       return [annotate(w, w.full(type, sites.get(site) as number), outputs[0])];
     });
-    const marked = into.finish(results);
-    done.set(body, marked);
-    return marked;
-  };
-  return mark(main);
+    return into.finish(results);
+  });
 }
 
 /**

@@ -16,6 +16,10 @@ export function lastNodeOf({ nodes }: Unit): Node {
   return nodes[nodes.length - 1];
 }
 
+export function unitsByNode({ units }: Fusion): Map<Node, Unit> {
+  return new Map(units.flatMap((unit) => unit.nodes.map((node) => [node, unit])));
+}
+
 export interface Fusion {
   readonly units: readonly Unit[];
   /** For each unit, the values that it needs from others. */

@@ -11,9 +11,11 @@
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { producersOf } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type State, type ValueId } from "../../ir/graph/graph.js";
+import { isProduct } from "../../ir/graph/products.js";
 import { interpret, isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { STANDS_FOR_HALF } from "../../ir/vertex/half-math.js";
 import { fuse, type Unit } from "./fuse.js";
+import { oncePerBody } from "./once-per-body.js";
 import { Ranges } from "./ranges.js";
 import { finiteStatesOf } from "./saturate.js";
 import { Writer } from "./writer.js";
@@ -79,7 +81,7 @@ class Preparation {
     const { dtype, shape } = types[id];
     const half = this.halves.get(id);
     // A view ends a unit, even one that changes nothing.
-    if (half !== undefined) return w.cast(w.add({ kind: "reshape", shape }, half), "f32");
+    if (half !== undefined) return w.cast(w.reshape(half, shape), "f32");
     const { low, high } = this.ranges.of(id);
     const bound = Math.ceil(Math.max(-low, high, 1));
     const label = dtype === "f16" ? STANDS_FOR_HALF : dtype === "f32" && bound < 2 ** 32 ? bound : undefined;
@@ -100,18 +102,14 @@ class Preparation {
   /** Of f16 values, only a product's can reach a vertex as f32. A constant must stay one. */
   private isComputedOrTrained(id: ValueId): boolean {
     const producer = this.producers[this.viewed(id)];
-    if (this.body.types[id].dtype === "f16") return isOp(producer, "dot") || isOp(producer, "conv");
+    if (this.body.types[id].dtype === "f16") return producer !== undefined && isProduct(producer);
     return !isOp(producer, "constant");
   }
 }
 
 export function prepareHalfMath(main: Body, states: readonly State[]): Body {
   const finiteStates = finiteStatesOf(main, states);
-  const done = new Map<Body, Body>();
-  const prepared = (body: Body): Body => {
-    if (!done.has(body))
-      done.set(body, new Preparation(body, new Ranges(body, { finiteStates })).run(prepared));
-    return done.get(body) as Body;
-  };
-  return prepared(main);
+  return oncePerBody(main, (body, inner) =>
+    new Preparation(body, new Ranges(body, { finiteStates })).run(inner),
+  );
 }

@@ -17,7 +17,7 @@ import { assignedKeys, consumersOf, producersOf } from "../../ir/graph/dataflow.
 import { type Body, bodiesOf, type Node, type OutputMode, type ValueId } from "../../ir/graph/graph.js";
 import { isView, mapBodies, ownOperands, prune } from "../../ir/graph/rewrite.js";
 import { holdsHalf, roundedAlike } from "./comparisons.js";
-import { fuse, type Unit } from "./fuse.js";
+import { fuse, type Unit, unitsByNode } from "./fuse.js";
 import { HUGE, Kind, type Plan, planPrecision } from "./precision.js";
 import { limited } from "./saturate.js";
 import { Writer } from "./writer.js";
@@ -48,7 +48,7 @@ class Narrowing {
   private readonly forms: Partial<Record<Form, ValueId>>[];
   private readonly producers: (Node | undefined)[];
   private readonly consumers: Node[][];
-  private readonly units = new Map<Node, Unit>();
+  private readonly units: ReadonlyMap<Node, Unit>;
   private readonly loads = new Map<Unit, Map<ValueId, ValueId>>();
 
   constructor(
@@ -59,7 +59,7 @@ class Narrowing {
     this.forms = body.types.map(() => ({}));
     this.producers = producersOf(body);
     this.consumers = consumersOf(body);
-    for (const unit of fuse(body).units) for (const node of unit.nodes) this.units.set(node, unit);
+    this.units = unitsByNode(fuse(body));
   }
 
   /** `results` gives the form of each result, and `user` is the node that runs the body. */

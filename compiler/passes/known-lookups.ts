@@ -32,7 +32,6 @@ export function planKnownLookups(body: Body, tiles: number): Body {
     if (indices.length * rowBytes === 0 || indices.some((index) => index < 0 || index >= size))
       return undefined;
     const w = new Writer(into, node);
-    const reshape = (x: ValueId, to: readonly number[]): ValueId => w.add({ kind: "reshape", shape: to }, x);
     const constant = (values: readonly number[], to: readonly number[]): ValueId =>
       w.add({ kind: "constant", value: array(values, to, "i32") });
     const take = (rows: readonly number[]): ValueId =>
@@ -51,7 +50,7 @@ export function planKnownLookups(body: Body, tiles: number): Body {
     changed = true;
     const wanted = from.types[node.outputs[0]].shape;
     if (rowBytes % 4 === 0 && runsIn(indices) <= Math.min(2 * runs, MOST_RUNS * tiles))
-      return [reshape(take(indices), wanted)];
+      return [w.reshape(take(indices), wanted)];
     const width = named.reduce((most, rows) => Math.max(most, rows.length), 0);
     // The rows that follow a chunk's last fill it up, and so add no run.
     const filled = named.flatMap((rows) =>
@@ -63,12 +62,12 @@ export function planKnownLookups(body: Body, tiles: number): Body {
     });
     const picked = w.add(
       { kind: "gather", batchRank: 1, inRange: true },
-      reshape(take(filled), [chunks.length, width, ...row]),
+      w.reshape(take(filled), [chunks.length, width, ...row]),
       constant(local, [chunks.length, length]),
     );
-    const all = reshape(picked, [local.length, ...row]);
+    const all = w.reshape(picked, [local.length, ...row]);
     const zeros = shape.map(() => 0);
-    return [reshape(w.slice(all, zeros, [indices.length, ...row]), wanted)];
+    return [w.reshape(w.slice(all, zeros, [indices.length, ...row]), wanted)];
   });
   return changed ? rewritten : body;
 }

@@ -1,10 +1,11 @@
 // Decides which f32 values the `half` option stores in f16. It goes by where a value comes from:
 // what an input or a product feeds is an activation, while sums, weights and whatever is made from
 // integers are not, until they meet one.
+
 import { product, range } from "../../ir/base/shape.js";
 import { assignedKeys } from "../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, type Node, type Op, type ValueId } from "../../ir/graph/graph.js";
-import { macsOf } from "../../ir/graph/products.js";
+import { isProduct, macsOf } from "../../ir/graph/products.js";
 import { ownOperands } from "../../ir/graph/rewrite.js";
 import { exactIn, exactParams, outOfRangeIn } from "./keep-wide.js";
 
@@ -88,7 +89,7 @@ class Planner {
         results = given;
       } else {
         const result = this.resultOf(node, body, args, exact.has(outputs[0]));
-        if (result.kind === Kind.narrow && (op.kind === "dot" || op.kind === "conv")) narrowed.add(node);
+        if (result.kind === Kind.narrow && isProduct(node)) narrowed.add(node);
         results = outputs.map(() => result);
       }
       for (const [i, id] of outputs.entries()) {

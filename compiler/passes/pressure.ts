@@ -3,7 +3,7 @@
 
 import { IntervalSums } from "../../ir/base/interval-sums.js";
 import { sizeBytes, sum } from "../../ir/base/shape.js";
-import { type Body, bodiesOf, type Graph, type ValueId } from "../../ir/graph/graph.js";
+import { type Body, bodiesOf, type Graph, keysInRole, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/products.js";
 import { isView } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
@@ -87,12 +87,12 @@ export function persistentBytesIn(
   graph: Graph,
   { offChip, ipus }: ResolvedOptions,
 ): number[] {
-  const roles = new Map(graph.states.map(({ key, role }) => [key, role]));
+  const optimizerKeys = keysInRole(graph.states, "optimizer");
   const found = Array.from({ length: ipus }, () => new Map<unknown, number>());
   for (const { nodes, types } of bodies)
     for (const { op, inputs, outputs, hints } of nodes) {
       const own = found[hints.ipu ?? 0];
-      const isOptimizers = op.kind === "state" && roles.get(op.part?.of ?? op.key) === "optimizer";
+      const isOptimizers = op.kind === "state" && optimizerKeys.has(op.part?.of ?? op.key);
       if (op.kind === "state" && !offChip[isOptimizers ? "optimizerState" : "weights"])
         own.set(op.key, sizeBytes(types[outputs[0]]));
       else if (op.kind === "constant" && !offChip.weights) own.set(op.value, sizeBytes(op.value));

@@ -11,6 +11,7 @@ import { consumersOf, loadTimeValues } from "../../ir/graph/dataflow.js";
 import type { Body, Node, ValueId } from "../../ir/graph/graph.js";
 import { interpret, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { type Fusion, fuse, type Unit } from "./fuse.js";
+import { oncePerBody } from "./once-per-body.js";
 
 const CHEAP: readonly ScalarOp[] = ["cast", "neg", "add", "sub", "mul"];
 /** Enough to widen, centre and scale. */
@@ -74,9 +75,7 @@ function repeatedIn(body: Body, fusion: Fusion): Map<ValueId, Node> {
   );
 }
 
-export function rematerialise(body: Body, done = new Map<Body, Body>()): Body {
-  const known = done.get(body);
-  if (known) return known;
+function withRepeats(body: Body, inner: (body: Body) => Body): Body {
   const fusion = fuse(body);
   const repeated = repeatedIn(body, fusion);
   const into = new BodyBuilder();
@@ -95,11 +94,13 @@ export function rematerialise(body: Body, done = new Map<Body, Body>()): Body {
     return own.get(id) as ValueId;
   };
   const copy = (node: Node, originals: ValueId[]): readonly ValueId[] => {
-    const op = mapBodies(node.op, (inner) => rematerialise(inner, done));
+    const op = mapBodies(node.op, inner);
     const inputs = repeated.has(node.outputs[0]) ? originals : node.inputs.map((id) => operandOf(node, id));
     return into.copy({ ...node, op }, body, inputs);
   };
-  const result = prune(into.finish(interpret(body, into.paramsLike(body), copy, renamed)));
-  done.set(body, result);
-  return result;
+  return prune(into.finish(interpret(body, into.paramsLike(body), copy, renamed)));
+}
+
+export function rematerialise(main: Body): Body {
+  return oncePerBody(main, withRepeats);
 }

@@ -76,10 +76,6 @@ class Selection extends Writer {
     return this.add({ kind: "map", fn: "not" }, keys);
   }
 
-  reshape(x: ValueId, shape: Shape): ValueId {
-    return this.add({ kind: "reshape", shape }, x);
-  }
-
   /** For each row, the entries at its own positions. */
   take(x: ValueId, positions: ValueId): ValueId {
     return this.add({ kind: "gather", batchRank: 1, inRange: true }, x, positions);

@@ -6,7 +6,7 @@ import type { BodyBuilder } from "../../ir/graph/builder.js";
 import { valuesWhere } from "../../ir/graph/dataflow.js";
 import { type Body, bodiesOf, hasEffect, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { interpret, rewriteBody } from "../../ir/graph/rewrite.js";
-import { DEAR_FUNCTIONS } from "../cost/element-cost.js";
+import { COSTLY_FUNCTIONS } from "../cost/element-cost.js";
 
 /** Larger constants are equal only if they are one object. */
 const MOST_COMPARED = 1024;
@@ -104,7 +104,7 @@ function shortcut(node: Node, inputs: readonly ValueId[], into: BodyBuilder): re
 /** Values far larger than what they are made from: indices, broadcasts, and cheap elementwise work on those alone. */
 function expansionsIn(body: Body): Set<ValueId> {
   return valuesWhere(body, ({ op, inputs, outputs }, has) => {
-    const isCheap = op.kind === "map" && !DEAR_FUNCTIONS.includes(op.fn) && inputs.every(has);
+    const isCheap = op.kind === "map" && !COSTLY_FUNCTIONS.includes(op.fn) && inputs.every(has);
     return (
       (isCheap || op.kind === "iota" || op.kind === "broadcast") && product(body.types[outputs[0]].shape) > 1
     );

@@ -3,7 +3,6 @@
 //   silu(reshape(norm))   becomes   reshape(silu(norm))
 
 import { sameShape } from "../../ir/base/shape.js";
-import type { BodyBuilder } from "../../ir/graph/builder.js";
 import { useCounts } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { rewriteBody } from "../../ir/graph/rewrite.js";
@@ -18,12 +17,6 @@ function movableIn(body: Body): Set<ValueId> {
   return new Set(body.nodes.filter(isMovable).map(({ outputs }) => outputs[0]));
 }
 
-/** The constant of one element that `id` repeats. */
-function numberIn(into: BodyBuilder, id: ValueId): number | undefined {
-  const value = into.constantBehind(id, ({ kind }) => kind === "broadcast" || kind === "reshape");
-  return value?.data.length === 1 ? value.item() : undefined;
-}
-
 export function sinkReshapes(main: Body): Body {
   const movables = new Map<Body, Set<ValueId>>();
   return rewriteBody(main, (node, inputs, into, from) => {
@@ -34,7 +27,7 @@ export function sinkReshapes(main: Body): Body {
     const first = reshapes.find((each) => each !== undefined);
     if (!first) return undefined;
     const { shape } = into.types[first.inputs[0]];
-    const numbers = inputs.map((id) => numberIn(into, id));
+    const numbers = inputs.map((id) => into.numberBehind(id));
     const follows = (each: Node | undefined, i: number): boolean =>
       each ? sameShape(into.types[each.inputs[0]].shape, shape) : numbers[i] !== undefined;
     if (!reshapes.every(follows)) return undefined;
@@ -44,8 +37,6 @@ export function sinkReshapes(main: Body): Body {
         reshapes[i]?.inputs[0] ?? w.full({ dtype: into.types[id].dtype, shape }, numbers[i] as number),
     );
     movable.add(node.outputs[0]);
-    return [
-      w.add({ kind: "reshape", shape: from.types[node.outputs[0]].shape }, w.add(node.op, ...operands)),
-    ];
+    return [w.reshape(w.add(node.op, ...operands), from.types[node.outputs[0]].shape)];
   });
 }

@@ -11,7 +11,7 @@ import { type Body, bodiesOf, hasEffect, type Node, type ValueId } from "../../i
 import { isProduct } from "../../ir/graph/products.js";
 import { isView, mapBodies } from "../../ir/graph/rewrite.js";
 import type { FusedBody, FusedGraph } from "./analyse.js";
-import { lastNodeOf } from "./fuse.js";
+import { lastNodeOf, type Unit, unitsByNode } from "./fuse.js";
 import type { Lifetime } from "./pressure.js";
 import { type SliceAxes, sliceAxesOf } from "./slice-axes.js";
 import { generatedValues, type SlicedChain, withLoops } from "./slice-loops.js";
@@ -42,8 +42,7 @@ class ChainFinder {
   private readonly producers: Node[];
   private readonly consumers: Node[][];
   private readonly generated: ReadonlySet<ValueId>;
-  /** For each node that is fused with others, all of them. */
-  private readonly fusedWith = new Map<Node, readonly Node[]>();
+  private readonly units: ReadonlyMap<Node, Unit>;
   private readonly lifetimeOf: ReadonlyMap<ValueId, Lifetime>;
   private readonly claimed: Uint8Array;
   readonly bytesAt: Float64Array;
@@ -54,7 +53,7 @@ class ChainFinder {
     this.positions = new Map(body.nodes.map((node, at) => [node, at]));
     this.producers = producersOf(body);
     this.consumers = consumersOf(body);
-    for (const { nodes } of fused.units) for (const node of nodes) this.fusedWith.set(node, nodes);
+    this.units = unitsByNode(fused);
     this.generated = generatedValues(body);
     this.lifetimeOf = new Map(fused.lifetimes.map((life) => [life.id, life]));
     this.claimed = new Uint8Array(body.nodes.length);
@@ -122,7 +121,7 @@ class ChainFinder {
           const large = sizeBytes(body.types[other]) >= LARGE * seed.bytes || product(shape) >= elements;
           // A view goes with what it is a view of, and a fused value with its unit.
           const tied =
-            (this.fusedWith.get(node) as Node[]).includes(this.producers[other]) &&
+            (this.units.get(node) as Unit).nodes.includes(this.producers[other]) &&
             node.inputs.includes(other);
           if (typeof along === "number" && !axes.has(other) && (large || tied)) axes.set(other, along);
         }
@@ -190,7 +189,8 @@ class ChainFinder {
         const life = this.lifetimeOf.get(id);
         if (life) return isLive(life) ? 0 : life.bytes;
         // A value inside a fused unit took no memory.
-        const isFused = (this.fusedWith.get(this.producers[id])?.length ?? 0) > 1 && !this.generated.has(id);
+        const isFused =
+          (this.units.get(this.producers[id])?.nodes.length ?? 0) > 1 && !this.generated.has(id);
         return isFused ? sizeBytes(this.body.types[id]) : 0;
       }),
     );

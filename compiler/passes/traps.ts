@@ -14,6 +14,7 @@ import { locationOf, userOpKey } from "../../ir/graph/names.js";
 import { isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import type { Schedule } from "../../ir/program/program.js";
 import { fuse, type Unit } from "./fuse.js";
+import { oncePerBody } from "./once-per-body.js";
 import { Threading } from "./threading.js";
 import { Writer } from "./writer.js";
 
@@ -34,13 +35,13 @@ const ARITHMETIC: readonly OpKind[] = [
 const PASS = { backward: "the gradient of ", recompute: "", update: "" } as const;
 
 /** The end of a message, such as " (in fc1 at model.ts:14)". */
-export function placeOf(origin: Origin): string {
+export function locationSuffix(origin: Origin): string {
   const place = locationOf(origin);
   return place && ` (${place})`;
 }
 
 function describe(origin: Origin, what: string): string {
-  return `floating-point trap: ${origin.pass ? PASS[origin.pass] : ""}${origin.op} ${what}${placeOf(origin)}`;
+  return `floating-point trap: ${origin.pass ? PASS[origin.pass] : ""}${origin.op} ${what}${locationSuffix(origin)}`;
 }
 
 /** For each node, the run of nodes that make up its op as the user wrote it. */
@@ -185,10 +186,8 @@ class Checks {
 }
 
 /** Appends to `messages` one for each way in which each op can fail. */
-export function addTraps(body: Body, messages: string[], done = new Map<Body, Body>()): Body {
-  const result = done.get(body) ?? new Checks(body, messages).run((inner) => addTraps(inner, messages, done));
-  done.set(body, result);
-  return result;
+export function addTraps(main: Body, messages: string[]): Body {
+  return oncePerBody(main, (body, inner) => new Checks(body, messages).run(inner));
 }
 
 export function joinTraps(run: Body): Body {

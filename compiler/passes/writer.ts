@@ -56,6 +56,10 @@ export class Writer {
     return axes.length ? this.add({ kind: "reduce", fn, axes }, x) : x;
   }
 
+  reshape(x: ValueId, shape: Shape): ValueId {
+    return this.add({ kind: "reshape", shape }, x);
+  }
+
   slice(x: ValueId, start: readonly number[], shape: Shape): ValueId {
     return this.add({ kind: "slice", start, step: shape.map(() => 1), shape }, x);
   }

@@ -1,5 +1,6 @@
 // Applies `halfMath` and `randomBits` to the vertices of a finished schedule. Only their code and fields
 // change, so this can follow every decision about mapping.
+import { addToGroup } from "../../ir/base/grouped.js";
 import type { Schedule, Vertices } from "../../ir/program/program.js";
 import { vectorUnitOf } from "../../ir/program/target.js";
 import { randomWorkOf } from "../../ir/vertex/generator.js";
@@ -7,7 +8,7 @@ import type { LoopVertex } from "../../ir/vertex/ir.js";
 import { withoutAnnotations } from "../../ir/vertex/rewrite.js";
 import { vectorise } from "../../ir/vertex/vector/vectorise.js";
 import { Arithmetic, drawnOnChip } from "../cost/arithmetic.js";
-import { fieldsThatCount, geometryOf } from "../cost/loop-cost.js";
+import { fieldsThatCount, parallelShapeOf } from "../cost/loop-cost.js";
 import { fieldsOf, generatedVertices, type Loops, withVertices } from "./vertices.js";
 
 class ChipArithmetic {
@@ -23,8 +24,7 @@ class ChipArithmetic {
     const drawn = new Map(drawing.map((each) => [each, drawnOnChip(each.type, each.fields)]));
     const bySite = new Map<number, Loops[]>();
     for (const each of drawing)
-      for (const site of randomWorkOf(each.type).sites)
-        if (!bySite.get(site)?.push(each)) bySite.set(site, [each]);
+      for (const site of randomWorkOf(each.type).sites) addToGroup(bySite, site, each);
     const patterns = new Map<Loops, string | undefined>();
     const patternOf = (each: Loops): string | undefined => {
       const type = drawn.get(each);
@@ -53,7 +53,7 @@ class ChipArithmetic {
     const known = new Map<string, number>();
     const lanes = Array.from(vertices.tiles, (_, i) => {
       const key = varying.map((field) => (vertices.fields[field] as ArrayLike<number>)[i]).join();
-      if (!known.has(key)) known.set(key, geometryOf(code, fieldsOf(vertices, i), unit).lanes);
+      if (!known.has(key)) known.set(key, parallelShapeOf(code, fieldsOf(vertices, i), unit).lanes);
       return known.get(key);
     });
     const draws = randomWorkOf(vertices.type).describe((field) => String(vertices.fields[field]));

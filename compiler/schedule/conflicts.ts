@@ -1,6 +1,7 @@
 // The lives that decide which variables may share addresses. A pipeline calls each stage again and again as it
 // fills and drains, so every temporary of a stage has a dozen lives. A call in which no more is live than in the
 // fullest call of its function shows no new conflict, and the lives that lie wholly inside it are left out.
+import { addToGroup } from "../../ir/base/grouped.js";
 import { sum } from "../../ir/base/shape.js";
 import { type Interval, liveness, oncePerSchedule } from "../../ir/program/liveness.js";
 import { atPeaks, type Lives } from "../../ir/program/packing.js";
@@ -57,7 +58,7 @@ export const conflictingLives = oncePerSchedule((schedule): readonly (readonly I
           start: Math.max(interval.start, start) - start,
           end: Math.min(interval.end, end) - start,
         };
-        if (!lives.get(id)?.push(cut)) lives.set(id, [cut]);
+        addToGroup(lives, id, cut);
         if (!holds(calls[at], interval)) continue;
         around.set(interval, calls[at]);
         groups.add(schedule.variables[id].group);

@@ -3,8 +3,9 @@
 // A short transform is a product with a constant matrix. A long one of n = n₁ · n₂ points is n₂ transforms of
 // n₁ points, a twiddle, and n₁ transforms of n₂ points (Cooley and Tukey). A long prime one is a convolution
 // of a length that does factor (Bluestein). All is linear, so gradients follow and keep nothing.
+
 import { array } from "../../ir/base/array.js";
-import { product, type Shape } from "../../ir/base/shape.js";
+import { powerOfTwoFrom, product, type Shape } from "../../ir/base/shape.js";
 import * as ops from "../ops/index.js";
 import { concat, constant, dot, padAxis, sliceAxis } from "../primitives.js";
 import { perTrace, type Value } from "../value.js";
@@ -118,7 +119,7 @@ function cooleyTukey(x: Signal, t: Transform, n1: number): Signal {
 function bluestein(x: Signal, t: Transform): Signal {
   const { points, keep, onTable } = t;
   const given = x.re.shape[x.re.shape.length - 1];
-  const length = 2 ** Math.ceil(Math.log2(given + keep - 1));
+  const length = powerOfTwoFrom(given + keep - 1);
   const square = (j: number): number => Number(BigInt(j) ** 2n % BigInt(2 * points));
   const chirp = (size: number): Required<Signal> => roots([size], t, 2 * points, square);
   const forward: Transform = { points: length, sign: -1, scale: 1, keep: length, onTable };

@@ -1,6 +1,6 @@
 // General solves, by LU factorisation with partial pivoting. No rows are swapped while it runs: a mask
 // says which have been pivots, and one gather puts them in order at the end.
-import { range } from "../../ir/base/shape.js";
+import { powerOfTwoFrom, range } from "../../ir/base/shape.js";
 import { customGradient } from "../autodiff/custom.js";
 import * as ops from "../ops/index.js";
 import { filled, gatherRows, iota, scatterRows } from "../primitives.js";
@@ -19,7 +19,7 @@ const BLOCK = 16;
  * and the row's number replaces the last few of them. A NaN is greatest, so it cannot go unnoticed.
  */
 function pivotOf(column: Value, used: Value): Value {
-  const mask = 2 ** Math.ceil(Math.log2(column.shape[0])) - 1;
+  const mask = powerOfTwoFrom(column.shape[0]) - 1;
   const magnitudes = ops.bitwiseAnd(ops.bitcast(column, "i32"), 0x7fffffff - mask);
   const keys = ops.where(used, -1, ops.bitwiseOr(magnitudes, ops.sub(mask, iota(column.shape, 0))));
   return ops.sub(mask, ops.bitwiseAnd(ops.max(keys), mask));

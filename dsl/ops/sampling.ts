@@ -1,6 +1,7 @@
 // Random choices: draws from given weights, and permutations.
+
 import { isFloat } from "../../ir/base/dtype.js";
-import { showType } from "../../ir/base/shape.js";
+import { powerOfTwoFrom, showType } from "../../ir/base/shape.js";
 import { convert, filled, gatherRows, scan, sliceAxis } from "../primitives.js";
 import { checkCount, checkOptionNames, op, refuse } from "../scope.js";
 import { describe, type Value } from "../value.js";
@@ -35,7 +36,7 @@ function withReplacement(weights: Value, count: number): Value {
   const totals = scan("max", where(gt(weights, 0), scan("add", weights, axis), 0), axis);
   const targets = mul(rand(shape), sliceAxis(totals, axis, classes - 1, 1));
   let passed = filled(shape, 0, "i32");
-  for (let step = 2 ** Math.ceil(Math.log2(classes)) / 2; step >= 1; step /= 2) {
+  for (let step = powerOfTwoFrom(classes) / 2; step >= 1; step /= 2) {
     const next = minimum(add(passed, step), classes - 1);
     passed = where(le(gatherRows(totals, sub(next, 1), axis), targets), next, passed);
   }

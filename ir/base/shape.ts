@@ -35,6 +35,11 @@ export function roundUp(a: number, multiple: number): number {
   return ceilDiv(a, multiple) * multiple;
 }
 
+/** The least power of two that is at least `value`. */
+export function powerOfTwoFrom(value: number): number {
+  return 2 ** Math.ceil(Math.log2(value));
+}
+
 export function sameShape(a: Shape, b: Shape): boolean {
   return a.length === b.length && a.every((size, i) => size === b[i]);
 }

@@ -69,6 +69,12 @@ export class BodyBuilder {
     return node && passes(node.op) ? this.constantBehind(node.inputs[0], passes) : undefined;
   }
 
+  /** The number that every element of a value is, if it is a constant of one element, reshaped or broadcast. */
+  numberBehind(id: ValueId): number | undefined {
+    const value = this.constantBehind(id, ({ kind }) => kind === "broadcast" || kind === "reshape");
+    return value?.data.length === 1 ? value.item() : undefined;
+  }
+
   finish(results: readonly ValueId[] = []): Body {
     return { types: this.types, params: this.params, nodes: this.nodes, results };
   }

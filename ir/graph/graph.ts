@@ -343,6 +343,10 @@ export function isOp<K extends OpKind>(node: Node | undefined, kind: K): node is
 }
 
 /** For an argument that may come from plain JavaScript. */
+export function keysInRole(states: readonly State[], role: State["role"]): Set<string> {
+  return new Set(states.flatMap((state) => (state.role === role ? state.key : [])));
+}
+
 export function isGraph(value: unknown): value is Graph {
   return isRecord(value) && isRecord(value.body) && Array.isArray(value.states);
 }

@@ -1,6 +1,7 @@
 // When each variable holds a value. Like Poplar, it knows only whole variables: a life starts where
 // one step overwrites every element, or where the program declares the contents dead (WriteUndef).
 
+import { addToGroup } from "../base/grouped.js";
 import type { Schedule, Step, Variable, VariableId } from "./program.js";
 import {
   type Accesses,
@@ -210,7 +211,7 @@ export function analyseLiveness<S extends AnyStep>(
     // The temporaries of a function that is called from several others would otherwise all be born at one call.
     const overwritten = asControl(birth) && intervalsOf(touches);
     if (overwritten) return overwritten;
-    if (!births.get(birth)?.push(id)) births.set(birth, [id]);
+    addToGroup(births, birth, id);
     if (touches[0].kind === "overwrite" && !asControl(birth)) return intervalsOf(touches);
     const undefining = listing
       .positionsOf(birth)

@@ -50,6 +50,14 @@ export function times(a: Expr, b: Expr): Expr {
   return isInt(b, 0) || isInt(a, 1) ? b : apply("mul", a, b);
 }
 
+/** The row-major number of the current iteration of some loops, which lie inside iteration `outer` of others. */
+export function iterationOf(loops: readonly Loop[], outer: Expr = int(0)): Expr {
+  return loops.reduce(
+    (at, { id, count }) => plus(times(at, count), { kind: "local", type: "i32", id }),
+    outer,
+  );
+}
+
 export function withKey(vertex: Omit<LoopVertex, "key">): LoopVertex {
   return { ...vertex, key: exactJson({ ...vertex, key: undefined }) };
 }

@@ -4,10 +4,10 @@
 //
 // A worker seeds its generator at the start of every such vertex, so nothing is carried from one to the next.
 // The simulator does not have the chip's sequence. It has `random(seed, position)`, which is as random.
-import { floatToHalf, halfToFloat } from "../base/half.js";
-import { apply, constant, convert, int, plus, times, withKey } from "./build.js";
+
+import { roundToHalf } from "../base/half.js";
+import { apply, constant, convert, int, iterationOf, plus, times, withKey } from "./build.js";
 import type { Expr, LoopVertex, Statement, VertexOp } from "./ir.js";
-import { expressionsOf, statementsIn, termsOf } from "./lanes.js";
 import {
   Definitions,
   type KnownFields,
@@ -18,6 +18,7 @@ import {
   withoutAnnotations,
   withoutUnused,
 } from "./rewrite.js";
+import { statementsIn, termsInStatements } from "./walk.js";
 
 const word = (value: number): Expr => constant("u32", value);
 const GOLDEN = 0x9e3779b9;
@@ -44,7 +45,7 @@ function isMark(expr: Expr): expr is OpExpr {
 }
 
 function marksIn(body: readonly Statement[]): OpExpr[] {
-  const terms = statementsIn(body).flatMap(expressionsOf).flatMap(termsOf);
+  const terms = termsInStatements(statementsIn(body));
   return terms.filter((term): term is OpExpr => isMark(term));
 }
 
@@ -143,13 +144,6 @@ function seededBy(vertex: LoopVertex, expr: Expr): { setup: Statement[]; seed: E
   return { setup, seed: { kind: "local", type: "u32", id: setup[setup.length - 1].id } };
 }
 
-function iterationOf({ parallel }: LoopVertex): Expr {
-  return parallel.reduce<Expr>(
-    (outer, { id, count }) => plus(times(outer, count), { kind: "local", type: "i32", id }),
-    int(0),
-  );
-}
-
 /** The mask instruction takes a probability in 16 bits. Nearer to 0 or 1 than this, they are too coarse. */
 const LEAST_CHANCE = 2 ** -6;
 /** Two vertices that draw the same must also share out their iterations alike. */
@@ -164,7 +158,7 @@ export function withChipDraws(vertex: LoopVertex, fields: KnownFields): LoopVert
     apply(
       "random",
       seed,
-      convert("cast", plus(times(iterationOf(vertex), int(draws.length)), int(nth)), "u32"),
+      convert("cast", plus(times(iterationOf(vertex.parallel), int(draws.length)), int(nth)), "u32"),
     );
   /** p, if `expr` is `uniform < p` for the only draw. */
   const chanceOf = (expr: Expr): number | undefined => {
@@ -186,10 +180,7 @@ export function withChipDraws(vertex: LoopVertex, fields: KnownFields): LoopVert
       }),
     );
   const count = (body: readonly Statement[]): number =>
-    statementsIn(body)
-      .flatMap(expressionsOf)
-      .flatMap(termsOf)
-      .filter((term) => term.kind === "op" && term.op === "random").length;
+    termsInStatements(statementsIn(body)).filter((term) => term.kind === "op" && term.op === "random").length;
   // A mask uses up its bits, so nothing else may want them.
   const masked = rewritten(draws.length === 1);
   return withKey({
@@ -229,7 +220,7 @@ export function withChipRounding(vertex: LoopVertex): LoopVertex {
   const definitions = new Definitions(vertex, []);
   const isHalf = (given: Expr): boolean => {
     const expr = definitions.resolve(given);
-    if (expr.kind === "const") return halfToFloat(floatToHalf(expr.value)) === expr.value;
+    if (expr.kind === "const") return roundToHalf(expr.value) === expr.value;
     if (expr.kind !== "op") return expr.kind === "load" && edges[expr.edge].dtype === "f16";
     return (
       GIVE_HALVES.includes(expr.op) ||
@@ -261,10 +252,7 @@ export function withChipRounding(vertex: LoopVertex): LoopVertex {
     return body.map((statement) => {
       if (statement.kind === "reduce") {
         const { loops, into } = statement;
-        const term = loops.reduce<Expr>(
-          (outer, { id, count }) => plus(times(outer, count), { kind: "local", type: "i32", id }),
-          iteration,
-        );
+        const term = iterationOf(loops, iteration);
         const inner = roundings(
           [...statement.body, { kind: "assign", id: into, value: statement.value }],
           term,
@@ -281,6 +269,6 @@ export function withChipRounding(vertex: LoopVertex): LoopVertex {
       return { ...statement, value: narrows && !isHalf(statement.value) ? round(value) : value };
     });
   };
-  const body = roundings(vertex.body, iterationOf(vertex));
+  const body = roundings(vertex.body, iterationOf(vertex.parallel));
   return withKey({ ...vertex, body, generator: { ...generator, rounds: sites > 0 } });
 }

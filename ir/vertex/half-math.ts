@@ -9,18 +9,18 @@
 // - it is part of a function of one value that comes out wrong in f16 for some argument, such as exp(x) - 1.
 
 import { HALF_MAX } from "../base/dtype.js";
-import { clampToHalf, floatToHalf, HALF_MIN_NORMAL, halfToFloat } from "../base/half.js";
+import { clampToHalf, HALF_MIN_NORMAL, roundToHalf } from "../base/half.js";
 import { range } from "../base/shape.js";
 import { apply, constant, withKey } from "./build.js";
 import type { Expr, LoopVertex, VertexOp } from "./ir.js";
-import { expressionsOf, statementsIn, variationAlong } from "./lanes.js";
+import { variationAlong } from "./lanes.js";
 import { Definitions, type KnownFields, mapValues, variesWithAll, withoutUnused } from "./rewrite.js";
+import { expressionsOf, statementsIn } from "./walk.js";
 
 /** An `annotate` with this label says that a value is an f16 in the graph. Any other constant bounds its size. */
 export const STANDS_FOR_HALF = 0;
 
-const rounded = (value: number): number => halfToFloat(floatToHalf(value));
-const halfConstant = (value: number): Expr => constant("f32", rounded(value));
+const halfConstant = (value: number): Expr => constant("f32", roundToHalf(value));
 const inHalf = (op: VertexOp, ...args: Expr[]): Expr => apply("roundHalf", apply(op, ...args));
 
 /** A minimax fit of atanh(erf x) / x in x², up to x = 4. Its error is a tenth of f16's last place. */
@@ -40,7 +40,7 @@ interface HalfOp {
   readonly bound: (a: number, b: number) => number;
   readonly write: (...args: Expr[]) => Expr;
   /** It is worth narrowing an f32 operand for. */
-  readonly isDear?: boolean;
+  readonly isCostly?: boolean;
 }
 
 const arithmetic = (op: VertexOp, exact: HalfOp["exact"], bound: HalfOp["bound"]): HalfOp => ({
@@ -57,7 +57,7 @@ const squashing = (exact: HalfOp["exact"], write: HalfOp["write"]): HalfOp => ({
   exact,
   bound: () => 1,
   write,
-  isDear: true,
+  isCostly: true,
 });
 
 const HALF_OPS = {
@@ -81,7 +81,7 @@ const HALF_OPS = {
   min: choosing("min", Math.min),
   max: choosing("max", Math.max),
   select: choosing("select", () => Number.NaN),
-  exp: { exact: Math.exp, bound: Math.exp, write: (x) => apply("halfExp", x), isDear: true },
+  exp: { exact: Math.exp, bound: Math.exp, write: (x) => apply("halfExp", x), isCostly: true },
   tanh: squashing(Math.tanh, (x) => apply("halfTanh", x)),
   sigmoid: squashing(
     (a) => 1 / (1 + Math.exp(-a)),
@@ -182,7 +182,7 @@ class HalfMath {
         node.isHalf ||
         node.standsForHalf ||
         moving.length ||
-        members.some(({ op }) => op && "isDear" in HALF_OPS[op]);
+        members.some(({ op }) => op && "isCostly" in HALF_OPS[op]);
       for (const each of [...moving, ...(isWorthIt ? members : [])]) {
         each.isHalf = true;
         moved.add(each);
@@ -286,9 +286,9 @@ class HalfMath {
       const x =
         Math.abs(probe) > HALF_MAX
           ? Math.sign(probe) * Math.min(Math.abs(probe), source.bound)
-          : rounded(probe);
+          : roundToHalf(probe);
       if (Math.abs(x) > source.bound) return true;
-      const [exact, half] = [evaluate(x, (value) => value), evaluate(x, rounded)];
+      const [exact, half] = [evaluate(x, (value) => value), evaluate(x, roundToHalf)];
       return results.every((result) => {
         const wanted = maySaturate.has(result)
           ? clampToHalf(exact.get(result) as number)

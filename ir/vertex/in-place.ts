@@ -1,5 +1,6 @@
 import { withKey } from "./build.js";
 import type { Expr, LoopVertex, Statement } from "./ir.js";
+import { mapTerms } from "./rewrite.js";
 
 /**
  * The vertex that updates in place: for each entry of `into`, that "in" edge is dropped and its
@@ -8,10 +9,8 @@ import type { Expr, LoopVertex, Statement } from "./ir.js";
 export function inPlace(vertex: LoopVertex, into: ReadonlyMap<number, number>): LoopVertex {
   const kept = vertex.edges.map((_, edge) => edge).filter((edge) => !into.has(edge));
   const renumber = (edge: number): number => kept.indexOf(into.get(edge) ?? edge);
-  const expr = (value: Expr): Expr => {
-    if (value.kind === "load") return { ...value, edge: renumber(value.edge), index: expr(value.index) };
-    return value.kind === "op" ? { ...value, args: value.args.map(expr) } : value;
-  };
+  const expr = (value: Expr): Expr =>
+    mapTerms(value, (term) => (term.kind === "load" ? { ...term, edge: renumber(term.edge) } : term));
   const statement = (old: Statement): Statement[] => {
     switch (old.kind) {
       case "let":

@@ -1,15 +1,9 @@
 // Which loops of a vertex take vectors on the IPU, and which of their accesses move one whole.
+
 import { isFloat } from "../base/dtype.js";
 import type { Expr, LoopVertex, Statement } from "./ir.js";
-import {
-  chooseLaneAxis,
-  expressionsOf,
-  type LaneAxis,
-  statementsIn,
-  termsOf,
-  type Variation,
-  variationAlong,
-} from "./lanes.js";
+import { chooseLaneAxis, type LaneAxis, type Variation, variationAlong } from "./lanes.js";
+import { definitionsIn, expressionsOf, statementsIn, termsOf } from "./walk.js";
 
 export type Access = Extract<Expr, { kind: "load" }> | Extract<Statement, { kind: "store" }>;
 
@@ -26,17 +20,6 @@ export interface IpuLanes {
   isWide(access: Access): boolean;
   /** Expressions of fields alone. Unless each is a multiple of `lanes`, the codelet runs its scalar form. */
   readonly aligned: readonly Expr[];
-}
-
-/** The value of each local that is set once. */
-export function definitionsIn(body: readonly Statement[]): Map<number, Expr> {
-  const values = new Map<number, Expr>();
-  for (const statement of statementsIn(body)) {
-    if (statement.kind === "let") values.set(statement.id, statement.value);
-    if (statement.kind === "assign") values.delete(statement.id);
-    if (statement.kind === "reduce") values.delete(statement.into);
-  }
-  return values;
 }
 
 /** An index multiplied out into a sum of products, signs aside. Each product is a list of factors. */

@@ -1,47 +1,11 @@
 // Which loop of a vertex suits vector lanes, and how each expression varies along it. The emitters
 // and the cycle model share this analysis; each chooses its own number of lanes.
+
 import type { Expr, LoopVertex, Statement } from "./ir.js";
+import { expressionsOf, statementsIn, termsOf } from "./walk.js";
 
 /** From one lane to the next a value stays the same, goes up by one, or does anything else. */
 export type Variation = "uniform" | "unit" | "varying";
-
-export function statementsIn(body: readonly Statement[]): Statement[] {
-  return body.flatMap((statement) => [
-    statement,
-    ...("body" in statement ? statementsIn(statement.body) : []),
-    ...(statement.kind === "if" ? statementsIn(statement.otherwise) : []),
-  ]);
-}
-
-/** The expressions that a statement evaluates itself, leaving out the statements inside it. */
-export function expressionsOf(statement: Statement): Expr[] {
-  switch (statement.kind) {
-    case "let":
-    case "assign":
-      return [statement.value];
-    case "store":
-      return [statement.index, statement.value];
-    case "for":
-      return [statement.loop.count];
-    case "reduce":
-      return [...statement.loops.map((loop) => loop.count), statement.value];
-    case "if":
-    case "expect":
-      return [statement.condition];
-  }
-}
-
-/** An expression and all that is inside it. */
-export function termsOf(expr: Expr): Expr[] {
-  const terms: Expr[] = [];
-  const visit = (term: Expr): void => {
-    terms.push(term);
-    if (term.kind === "load") visit(term.index);
-    else if (term.kind === "op") term.args.forEach(visit);
-  };
-  visit(expr);
-  return terms;
-}
 
 /** How expressions in `body` vary when the lanes lie along the loop whose counter is `counter`. */
 export function variationAlong(counter: number, body: readonly Statement[]): (expr: Expr) => Variation {

@@ -1,8 +1,7 @@
 // Helpers for passes over a vertex's body.
 import { withKey } from "./build.js";
-import { definitionsIn } from "./ipu-lanes.js";
 import type { Expr, LoopVertex, Statement } from "./ir.js";
-import { expressionsOf, statementsIn, termsOf } from "./lanes.js";
+import { definitionsIn, expressionsOf, statementsIn, termsOf } from "./walk.js";
 
 export type OpExpr = Extract<Expr, { kind: "op" }>;
 

@@ -1,17 +1,12 @@
 // Writes a loop vertex as a Wasm module. Its one function runs a record: a series of vertices that have
 // the same fields and whose operands lie at even steps.
+
 import { type Combiner, identityOf } from "../../ir/base/scalar-ops.js";
-import { int, plus, times } from "../../ir/vertex/build.js";
+import { iterationOf } from "../../ir/vertex/build.js";
 import { modelOf } from "../../ir/vertex/generator.js";
 import type { Expr, Loop, LoopVertex, ScalarType, Statement } from "../../ir/vertex/ir.js";
-import {
-  chooseLaneAxis,
-  expressionsOf,
-  type LaneAxis,
-  statementsIn,
-  termsOf,
-  variationAlong,
-} from "../../ir/vertex/lanes.js";
+import { chooseLaneAxis, type LaneAxis, variationAlong } from "../../ir/vertex/lanes.js";
+import { expressionsOf, statementsIn, termsInStatements, termsOf } from "../../ir/vertex/walk.js";
 import { SCRATCH_BYTES } from "../assembly/layout.js";
 import { type Cell, Code, i32, type Ref } from "./code.js";
 import { EdgeAccess } from "./edges.js";
@@ -42,18 +37,12 @@ export function expectationsOf(vertex: LoopVertex): Extract<Statement, { kind: "
  * with them. One check then does for all their stores.
  */
 function edgesWrittenInOrder({ parallel, body }: LoopVertex): number[] {
-  const dense = parallel.reduce<Expr>(
-    (outer, { id, count }) => plus(times(outer, count), { kind: "local", type: "i32", id }),
-    int(0),
-  );
+  const dense = iterationOf(parallel);
   const statements = statementsIn(body);
   return body.flatMap((store) => {
     if (store.kind !== "store" || JSON.stringify(store.index) !== JSON.stringify(dense)) return [];
     const stores = statements.filter((other) => other.kind === "store" && other.edge === store.edge);
-    const later = statements
-      .slice(statements.indexOf(store) + 1)
-      .flatMap(expressionsOf)
-      .flatMap(termsOf);
+    const later = termsInStatements(statements.slice(statements.indexOf(store) + 1));
     const loaded = later.some((term) => term.kind === "load" && term.edge === store.edge);
     return stores.length === 1 && !loaded ? [store.edge] : [];
   });

@@ -1,7 +1,8 @@
 // What can be told from a loop vertex's body about the elements that it touches.
+
 import type { Vertices } from "../../ir/program/program.js";
 import type { Expr, LoopVertex } from "../../ir/vertex/ir.js";
-import { expressionsOf, statementsIn, termsOf } from "../../ir/vertex/lanes.js";
+import { statementsIn, termsInStatements } from "../../ir/vertex/walk.js";
 
 /** Looks through the locals that are set once. */
 function resolverOf({ body }: LoopVertex): (expr: Expr) => Expr {
@@ -36,10 +37,9 @@ export function loadsEvery(
     if (expr.kind !== "op") return false;
     return expr.op === "mul" ? expr.args.some(isMultiple) : expr.op === "add" && expr.args.every(isMultiple);
   };
-  return statementsIn(type.body)
-    .flatMap(expressionsOf)
-    .flatMap(termsOf)
-    .every((term) => term.kind !== "load" || term.edge !== edge || isMultiple(term.index));
+  return termsInStatements(statementsIn(type.body)).every(
+    (term) => term.kind !== "load" || term.edge !== edge || isMultiple(term.index),
+  );
 }
 
 /** The edges of a vertex that only copies the start of one block to another, and how many elements that is. */

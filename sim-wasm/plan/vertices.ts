@@ -5,7 +5,7 @@ import { bytesOf } from "../../ir/base/dtype.js";
 import { product, sum } from "../../ir/base/shape.js";
 import type { Vertices } from "../../ir/program/program.js";
 import type { Expr, Loop, LoopVertex, Statement, VertexType } from "../../ir/vertex/ir.js";
-import { expressionsOf, statementsIn } from "../../ir/vertex/lanes.js";
+import { expressionsOf, statementsIn } from "../../ir/vertex/walk.js";
 import { ENTER, LEAVE } from "../assembly/layout.js";
 import type { Kernel } from "../kernels/compile.js";
 import { type Known, weightOf } from "../kernels/emit.js";

@@ -1,4 +1,4 @@
-// Single ops that a poor plan makes many times dearer than they need be. Each is held to a figure.
+// Single ops that a poor plan makes many times slower than they need be. Each is held to a figure.
 import { expect, test } from "vitest";
 import { arange, array, constant, f16, f32, grad, i32, named, nn, trace } from "../../index.js";
 import { product, range } from "../../ir/base/shape.js";

@@ -42,13 +42,13 @@ export class Cursor {
       stack: mapper.blocks(stack),
       cursor: mapper.blocks(this.variable),
       length,
-      pitch: pitchOf(mapper, row),
+      pitch: rowPitchOf(mapper, row),
     };
   }
 }
 
 /** The room that a block of `row` takes in a stack. */
-export function pitchOf(mapper: Mapper, row: VariableId): number {
+export function rowPitchOf(mapper: Mapper, row: VariableId): number {
   const { blockSize, dtype } = mapper.variables[row];
   return roundUp(blockSize, perWord(dtype));
 }

@@ -16,7 +16,7 @@ import { addRelayout, copyTo, type Held, holdWhole } from "../relayout.js";
 import { spreadLayout } from "../spread.js";
 import { type Placed, placedValue, type RecipeOf, type Value, wholeVariable } from "../value.js";
 import { Collectives } from "./collectives.js";
-import { Cursor, pitchOf } from "./cursor.js";
+import { Cursor, rowPitchOf } from "./cursor.js";
 
 /** A ring buffer of `depth` values: a stack on the tiles, or rows of streaming memory. */
 class Queue {
@@ -41,7 +41,7 @@ class Queue {
       this.room = { buffer: mapper.remoteBuffers.push(buffer) - 1 };
       return;
     }
-    const stack = mapper.twin(like, dtype, depth * pitchOf(mapper, like));
+    const stack = mapper.twin(like, dtype, depth * rowPitchOf(mapper, like));
     mapper.amend(stack, { name });
     this.room = { stack };
     this.cleared.push(stack);

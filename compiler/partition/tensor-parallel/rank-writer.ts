@@ -173,7 +173,7 @@ export class RankWriter extends Writer {
     return new Writer(this.into, { origin: { ...origin, op, path: origin.path || label || "" }, hints });
   }
 
-  private reshape(x: ValueId, shape: Shape): ValueId {
-    return sameShape(this.into.types[x].shape, shape) ? x : this.add({ kind: "reshape", shape }, x);
+  override reshape(x: ValueId, shape: Shape): ValueId {
+    return sameShape(this.into.types[x].shape, shape) ? x : super.reshape(x, shape);
   }
 }

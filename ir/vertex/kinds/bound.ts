@@ -1,5 +1,7 @@
 // Writes a vertex type together with the operands and field values of one use of it.
+
 import type { DType } from "../../base/dtype.js";
+import { bytesOf } from "../../base/dtype.js";
 import { apply, constant, VertexBuilder } from "../build.js";
 import type { Edge, Expr, VertexType } from "../ir.js";
 
@@ -35,6 +37,11 @@ export interface BoundVertex {
 
 /** The widest vector on the chip. Workers share out whole ones, which also keeps them in different words. */
 export const VECTOR_BYTES = 8;
+
+/** The elements of a type in one such vector. */
+export function lanesOf(dtype: DType): number {
+  return VECTOR_BYTES / bytesOf(dtype);
+}
 
 export class Binder extends VertexBuilder {
   private readonly operands: Block[] = [];

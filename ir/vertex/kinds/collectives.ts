@@ -1,9 +1,9 @@
 // The work on the tiles between the steps of a collective. Every replica runs the same program, so its
 // rank in its group is data.
-import { bytesOf } from "../../base/dtype.js";
+
 import { apply, int, plus, times } from "../build.js";
 import type { Expr } from "../ir.js";
-import { Binder, type Block, type BoundVertex, type PerVertex, VECTOR_BYTES } from "./bound.js";
+import { Binder, type Block, type BoundVertex, lanesOf, type PerVertex } from "./bound.js";
 
 /** A stack of two halves of `length` elements, of which one bit of the rank names the replica's own. */
 export interface Halves {
@@ -25,17 +25,13 @@ function along(b: Binder, { rank, bit, length }: Halves): Record<"column" | "own
   return { column, own, other };
 }
 
-function grainOf({ dtype }: Block): number {
-  return VECTOR_BYTES / bytesOf(dtype);
-}
-
 /** `out` is the half that is not the replica's own. */
 export function otherHalfVertex(halves: Halves, out: Block): BoundVertex {
   const b = new Binder();
   const { column, other } = along(b, halves);
   const value = b.load(b.operand("stack", halves.stack, "in"), other);
   b.store(b.operand("out", out, "out"), column, value, true);
-  return b.bind("other_half", grainOf(out));
+  return b.bind("other_half", lanesOf(out.dtype));
 }
 
 /** `out` is the replica's own half plus `addend`. */
@@ -45,7 +41,7 @@ export function addOwnHalfVertex(halves: Halves, addend: Block, out: Block): Bou
   const kept = b.load(b.operand("stack", halves.stack, "in"), own);
   const total = apply("add", kept, b.load(b.operand("addend", addend, "in"), column));
   b.store(b.operand("out", out, "out"), column, total);
-  return b.bind("add_own_half", grainOf(out));
+  return b.bind("add_own_half", lanesOf(out.dtype));
 }
 
 /** Writes the whole stack, from the replica's own half and the other. */
@@ -55,7 +51,7 @@ export function joinHalvesVertex(halves: Halves, ownHalf: Block, otherHalf: Bloc
   const stack = b.operand("stack", halves.stack, "out");
   b.store(stack, own, b.load(b.operand("own", ownHalf, "in"), column), true);
   b.store(stack, other, b.load(b.operand("other", otherHalf, "in"), column), true);
-  return b.bind("join_halves", grainOf(ownHalf));
+  return b.bind("join_halves", lanesOf(ownHalf.dtype));
 }
 
 export function addBlocksVertex(left: Block, right: Block, out: Block, length: number): BoundVertex {
@@ -65,7 +61,7 @@ export function addBlocksVertex(left: Block, right: Block, out: Block, length: n
     b.load(edge, column),
   );
   b.store(b.operand("out", out, "out"), column, apply("add", terms[0], terms[1]));
-  return b.bind("add_blocks", grainOf(out));
+  return b.bind("add_blocks", lanesOf(out.dtype));
 }
 
 /**

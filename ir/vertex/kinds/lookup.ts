@@ -1,11 +1,12 @@
 // Gather and scatter. A vertex holds some rows of the table, sees every index, and acts on those
 // that are its own. Blocks are row-major: table [batch][rows][columns], indices [batch][lookups],
 // and the gathered values or updates [batch][lookups][columns].
+
 import { bytesOf } from "../../base/dtype.js";
 import { type Combiner, identityOf } from "../../base/scalar-ops.js";
 import { apply, constant, convert, int, plus, times } from "../build.js";
 import { computeType, type Expr } from "../ir.js";
-import { Binder, type Block, type BoundVertex, type PerVertex, VECTOR_BYTES } from "./bound.js";
+import { Binder, type Block, type BoundVertex, lanesOf, type PerVertex, VECTOR_BYTES } from "./bound.js";
 
 export interface LookupSizes {
   readonly batch: number;
@@ -78,7 +79,7 @@ export function gatherVertex(
   const value = b.load(b.operand("table", table, "in"), at(item, f.rows, safe, f.columns, column));
   const chosen = allHeld ? value : apply("select", held, value, constant(value.type, 0));
   b.store(b.operand("out", out, "out"), at(item, f.lookups, lookup, f.columns, column), chosen, true);
-  return b.bind("gather", VECTOR_BYTES / bytesOf(out.dtype));
+  return b.bind("gather", lanesOf(out.dtype));
 }
 
 /** Without a table it starts from the combiner's identity. Rows of a type under 32 bits must be whole words. */

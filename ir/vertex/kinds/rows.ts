@@ -1,8 +1,8 @@
 // Blocks that are a stack of rows, of which a cursor on the same tile names one. Every replica runs
 // the same program, so the row that a ring sends next, like the end of a queue, is data.
-import { bytesOf } from "../../base/dtype.js";
+
 import { apply, int, plus, times } from "../build.js";
-import { Binder, type Block, type BoundVertex, VECTOR_BYTES } from "./bound.js";
+import { Binder, type Block, type BoundVertex, lanesOf } from "./bound.js";
 
 export interface Rows {
   readonly stack: Block;
@@ -25,7 +25,7 @@ export function takeRowVertex(rows: Rows, out: Block, addend?: Block): BoundVert
   const own = b.load(b.operand("stack", rows.stack, "in"), inStack);
   const value = addend ? apply("add", b.load(b.operand("addend", addend, "in"), column), own) : own;
   b.store(b.operand("out", out, "out"), column, value, !addend);
-  return b.bind(addend ? "add_row" : "take_row", VECTOR_BYTES / bytesOf(out.dtype));
+  return b.bind(addend ? "add_row" : "take_row", lanesOf(out.dtype));
 }
 
 export function putRowVertex(rows: Rows, from: Block): BoundVertex {
@@ -33,7 +33,7 @@ export function putRowVertex(rows: Rows, from: Block): BoundVertex {
   const { column, inStack } = along(b, rows);
   const value = b.load(b.operand("from", from, "in"), column);
   b.store(b.operand("stack", rows.stack, "inout"), inStack, value, true);
-  return b.bind("put_row", VECTOR_BYTES / bytesOf(from.dtype));
+  return b.bind("put_row", lanesOf(from.dtype));
 }
 
 /** Moves a cursor on by `step`, going round `count` rows. `step` is less than `count`. */

@@ -1,8 +1,8 @@
 // Running totals along the middle axis of a row-major block [batch][steps][columns].
-import { bytesOf } from "../../base/dtype.js";
+
 import type { Combiner } from "../../base/scalar-ops.js";
 import { apply, int, plus, times } from "../build.js";
-import { Binder, type Block, type BoundVertex, VECTOR_BYTES } from "./bound.js";
+import { Binder, type Block, type BoundVertex, lanesOf } from "./bound.js";
 
 /** `carry`, [batch][columns], is the total of all that comes before the block. All types are 32 bits wide. */
 export function scanVertex(
@@ -25,5 +25,5 @@ export function scanVertex(
     b.assign(total, apply(fn, total, b.load(from, index)));
     b.store(to, index, total);
   });
-  return b.bind(`scan_${fn}`, columns === 1 ? 1 : VECTOR_BYTES / bytesOf(out.dtype), [from]);
+  return b.bind(`scan_${fn}`, columns === 1 ? 1 : lanesOf(out.dtype), [from]);
 }

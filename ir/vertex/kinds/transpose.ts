@@ -1,14 +1,15 @@
 // A copy whose source lies along another loop than its result. Each trip loads a square of floats as vectors and stores
 // it as vectors the other way, where the general nest would load every element by itself.
-import { bytesOf, isFloat } from "../../base/dtype.js";
+
+import { isFloat } from "../../base/dtype.js";
 import { range, stridesOf } from "../../base/shape.js";
 import { apply, int, plus, times } from "../build.js";
 import type { Expr } from "../ir.js";
-import { type Access, Binder, type Block, type BoundVertex, VECTOR_BYTES } from "./bound.js";
+import { type Access, Binder, type Block, type BoundVertex, lanesOf } from "./bound.js";
 
 /** `to` is dense over loops of `counts`. Undefined unless the copy is made of aligned squares. */
 export function transposeVertex(from: Access, to: Block, counts: readonly number[]): BoundVertex | undefined {
-  const lanes = VECTOR_BYTES / bytesOf(to.dtype);
+  const lanes = lanesOf(to.dtype);
   const [along, last] = [from.strides.indexOf(1), counts.length - 1];
   if (from.dtype !== to.dtype || !isFloat(to.dtype) || along < 0 || along === last) return undefined;
   const offsets = typeof from.offset === "number" ? [from.offset] : from.offset;

@@ -1,7 +1,8 @@
 // The value of an expression in every lane of the loop being written, and the moves between the
 // kinds of register that can hold it.
+
 import { HALF_MAX } from "../../base/dtype.js";
-import { floatToHalf, halfToFloat } from "../../base/half.js";
+import { roundToHalf } from "../../base/half.js";
 import { range } from "../../base/shape.js";
 import type { ScalarType } from "../ir.js";
 import { type Builder, literal } from "./builder.js";
@@ -32,7 +33,7 @@ export function constantValue(type: ScalarType, given: number): Value {
   const value = Math.fround(given);
   const wide = [literal("float", value)];
   if (Math.abs(value) > HALF_MAX) return { type, uniform: true, wide };
-  const rounded = halfToFloat(floatToHalf(value));
+  const rounded = roundToHalf(value);
   return { type, uniform: true, wide, half: [literal("half", rounded)], exact: Object.is(rounded, value) };
 }
 

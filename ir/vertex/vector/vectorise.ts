@@ -4,7 +4,7 @@ import type { Combiner } from "../../base/scalar-ops.js";
 import { range } from "../../base/shape.js";
 import { type Access, type IpuLanes, ipuLanes } from "../ipu-lanes.js";
 import type { Expr, LoopVertex, Loop as SourceLoop, Statement } from "../ir.js";
-import { statementsIn } from "../lanes.js";
+import { statementsIn } from "../walk.js";
 import { Builder, literal, ONE, type Scope, ZERO } from "./builder.js";
 import { finished, neededBy } from "./finish.js";
 import type { VectorUnit } from "./instructions.js";

@@ -42,7 +42,7 @@ describe("control flow", () => {
   const loop = s.while(flag, [work(1000), s.if(flag, [work(30)], [work(500)])]);
   const program = s.program([repeat(3, [loop])]);
 
-  test("without counts, is one trip and the dearer branch", () => {
+  test("without counts, is one trip and the slower branch", () => {
     expect(estimate(program).cycles.total).toBe(3 * (1500 + 3 * FLAG_TEST));
   });
 

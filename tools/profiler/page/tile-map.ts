@@ -1,5 +1,5 @@
 // Every tile of every IPU as a square, in rows by tile number.
-import { ceilDiv } from "../../../ir/base/shape.js";
+import { ceilDiv, powerOfTwoFrom } from "../../../ir/base/shape.js";
 import { showGroup } from "../timeline.js";
 import { colour, outline, pointable, ramp, surface } from "./canvas.js";
 import type { Context } from "./context.js";
@@ -67,7 +67,7 @@ export class TileMap {
   constructor(private readonly context: Context) {
     const { data } = context;
     this.count = data.tiles[0].bytes.length;
-    this.columns = Math.min(MOST_COLUMNS, this.count, 2 ** Math.ceil(Math.log2(Math.sqrt(4 * this.count))));
+    this.columns = Math.min(MOST_COLUMNS, this.count, powerOfTwoFrom(Math.sqrt(4 * this.count)));
     this.canvases = data.tiles.map((_, ipu) => {
       const canvas = h("canvas", {
         className: "tiles",
