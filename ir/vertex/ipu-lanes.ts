@@ -90,6 +90,11 @@ export function ipuLanes(vertex: LoopVertex): IpuLanes {
   for (const { access, offsets } of bools)
     if (lanes === 4 && offsets.every((offset) => aligned.has(JSON.stringify(offset))))
       wide.add(nameOf(access));
+  /** A multiple of an aligned offset needs no test of its own. */
+  const isImplied = (offset: Expr): boolean =>
+    offset.kind === "op" &&
+    offset.op === "mul" &&
+    offset.args.some((factor) => aligned.has(JSON.stringify(factor)) || isImplied(factor));
   let grain = vertex.grain;
   while (axis === "parallel" && grain % lanes) grain *= 2;
   return {
@@ -98,6 +103,6 @@ export function ipuLanes(vertex: LoopVertex): IpuLanes {
     grain,
     loops,
     isWide: (access) => wide.has(nameOf(access)),
-    aligned: [...aligned.values()],
+    aligned: [...aligned.values()].filter((offset) => !isImplied(offset)),
   };
 }

@@ -1,7 +1,8 @@
 // Elementary functions on four f32 lanes, to a few units in the last place. No lane's result depends on
 // another lane. The polynomials of log, sin, cos and atan are those of Moshier's Cephes library.
-import { ERF_ABOVE, ERF_BELOW, ERF_SATURATES } from "../../ir/vertex/erf.js";
+
 import { i32, type Ref } from "./code.js";
+import { ERF_ABOVE, ERF_BELOW, ERF_SATURATES } from "./erf-fit.js";
 import { SIGN, type Simd } from "./simd.js";
 
 const LN2_HIGH = 0.693359375;

@@ -1,7 +1,6 @@
 // The functions that the chip has no instruction for, written out in those that it has. They take vectors
 // and have no branch, where the library's routines take one element at a time: its sin costs 2,300 issues.
 // Each is good to a few units in the last place, for every argument.
-import { ERF_ABOVE, ERF_BELOW, ERF_SATURATES } from "../erf.js";
 import type { Selector } from "./operations.js";
 import { constantValue, literalOf, type Value } from "./values.js";
 
@@ -46,13 +45,14 @@ function arithmetic(s: Selector) {
   };
 }
 
+/** A minimax fit of atanh(erf(x)) / x in x². Beyond its range it only grows, so tanh saturates as erf does. */
+const ATANH_ERF = [
+  1.4185201e-7, -5.66847193e-6, 8.76373052e-5, -0.000619784601, -0.000191830869, 0.102769056, 1.12837927,
+];
+
 export function erf(s: Selector, x: Value): Value {
-  const { mul, div, abs, min, max, select, polynomial } = arithmetic(s);
-  const square = mul(x, x);
-  const near = mul(x, div(polynomial(square, ERF_ABOVE), polynomial(square, ERF_BELOW)));
-  // One test for both a large argument and a fit that rounds past 1. NaN fails it, and stays NaN.
-  const extent = max(mul(square, ERF_SATURATES ** -2), abs(near));
-  return select(s.op("le", 1, extent), min(max(x, -1), 1), near);
+  const { mul, polynomial } = arithmetic(s);
+  return s.op("tanh", mul(x, polynomial(mul(x, x), ATANH_ERF)));
 }
 
 /** Kahan's way: the rounding error of exp cancels between the two uses of it. */

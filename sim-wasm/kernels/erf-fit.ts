@@ -1,4 +1,4 @@
-// The fit of the error function that the simulator and the codelets share.
+// The fit by which the simulator computes the error function. The chip has a quick tanh, so codelets use that instead.
 
 /** erf(x) / x on [0, 4] as a ratio of polynomials in x², highest power first. */
 export const ERF_ABOVE = [
