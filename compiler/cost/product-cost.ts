@@ -45,6 +45,8 @@ export interface Plan {
   readonly paired: "m" | "n";
   /** The tensor whose own blocks it works on, so that this one never leaves its tiles. */
   readonly stays?: TensorIndex;
+  /** For each operand: the bytes of the copy of its block that a tile keeps from load on, or 0 if it keeps none. */
+  readonly keptBytes: readonly [left: number, right: number];
   /** Set if each tile takes its part of k a slice at a time, and adds up the slices' results. `cuts.k` is that of the whole. */
   readonly passes?: Passes;
   readonly cycles: number;
@@ -93,7 +95,9 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
   const turnedBytes = (left.turned ? wholeLeft : 0) + (right.turned ? wholeRight : 0);
   const grain = panelOf(target, input, partials).k;
   const fillPerByte = fillRate(target, input) / inBytes;
-  const filling = (bytes: number): number => bytes && LAUNCH_CYCLES + bytes * fillPerByte;
+  // While code is cheap, the exchange writes an operand's holes along with the rest of its block.
+  const filling = (bytes: number): number =>
+    problem.cyclesPerCodeByte === undefined ? 0 : bytes && LAUNCH_CYCLES + bytes * fillPerByte;
   const [converting, packing] = [copyRate(target, partials, input), copyRate(target, input, input, false)];
   const adding = addRate(target, partials);
   const sumRates: number[] = [];
@@ -102,10 +106,14 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
     const rightBytes = batch.size * k.size * taps * n.size * inBytes;
     const elements = batch.size * m.size * n.size;
     const blocks = batch.parts * m.parts * k.parts * n.parts;
-    const leftMoves =
+    const leftCopied =
       stays !== 0 && (!left.unplaced || n.parts > 1 || slides || !isCompact(wholeLeft, blocks, leftBytes));
-    const rightMoves =
+    const rightCopied =
       stays !== 1 && (!right.unplaced || m.parts > 1 || !isCompact(wholeRight, blocks, rightBytes));
+    const leftKept = leftCopied && leftBytes <= (left.mostKeptBytes ?? 0) ? leftBytes : 0;
+    const rightKept = rightCopied && rightBytes <= (right.mostKeptBytes ?? 0) ? rightBytes : 0;
+    const leftMoves = leftCopied && !leftKept;
+    const rightMoves = rightCopied && !rightKept;
     const leftIn = leftMoves ? leftBytes : 0;
     const rightIn = rightMoves ? rightBytes : 0;
     // Blocks that exist already need not lie in the pairs that would share a stream.
@@ -168,6 +176,7 @@ export function pricerFor(problem: Problem, target: Target): Pricer {
       swapped,
       paired: savedByM > savedByN ? "m" : "n",
       stays,
+      keptBytes: [leftKept, rightKept],
       passes,
       cycles,
       codeBytes: runs * CODE_BYTES.run + count * CODE_BYTES.pass,

@@ -7,6 +7,7 @@ import type { Limits } from "../mapped/limits.js";
 import { hashOf } from "../mapped/memo.js";
 import { type FusedGraph, leastBytesOf } from "../passes/analyse.js";
 import { CODE_PRICES, looseLimits } from "./limits.js";
+import { withSpareMemory } from "./spare-memory.js";
 
 /** Code and vertex state on a tile once layers share them, as measured on residual networks and transformers. */
 const OVERHEAD_BYTES = { fixed: 14_000, eachDistinctProduct: 3100, eachProduct: 220 } as const;
@@ -34,14 +35,17 @@ export function firstLimits(fused: FusedGraph, options: ResolvedOptions, trials:
   const { tileBytes, interleavedStart } = targetNamed(options.target);
   const growth = options.execution === "pipelined" && options.ipus > 1 ? PIPELINED_OVERHEAD : 1;
   const overheads = loose.variableBytes.map((_, ipu) => growth * expectedOverhead(fused, ipu));
-  const isShort = leastBytesOf(fused).some(
-    (bytes, ipu) =>
-      bytes / (options.tiles - options.ioTiles) + overheads[ipu] + loose.gapBytes >
-      (1 - AMPLE_SHARE) * tileBytes,
+  const evenBytes = leastBytesOf(fused).map((bytes) => bytes / (options.tiles - options.ioTiles));
+  const isShort = evenBytes.some(
+    (bytes, ipu) => bytes + overheads[ipu] + loose.gapBytes > (1 - AMPLE_SHARE) * tileBytes,
   );
   const crowding = Math.max(...overheads) / interleavedStart;
   const isCrowded = crowding > (isShort ? CROWDED_SHARE.whenShort : CROWDED_SHARE.otherwise);
-  if (!isShort && !isCrowded) return loose;
+  if (!isShort && !isCrowded)
+    return withSpareMemory(loose, fused, options, {
+      tensorBytes: Math.max(...evenBytes),
+      overheadBytes: Math.max(...overheads),
+    });
   const gapBytes = isCrowded ? CROWDED_GAP_SHARE * tileBytes : loose.gapBytes;
   const variableBytes = loose.variableBytes.map((bytes, ipu) =>
     Math.min(bytes, tileBytes - gapBytes - overheads[ipu]),

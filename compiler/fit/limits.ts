@@ -81,6 +81,8 @@ function codeSteps({ needs }: Attempt, limits: Limits, target: Target): number {
 
 /** What an op does not make itself hardly depends on its plan, so the rest of the tile is what its temporaries may take. */
 function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
+  // There was less memory to spare than it seemed.
+  if (limits.keptCopies) return { ...limits, keptCopies: undefined, cyclesPerCodeByte: CODE_PRICES[0] };
   const step = CODE_PRICES.indexOf(limits.cyclesPerCodeByte) + codeSteps(attempt, limits, target);
   const cyclesPerCodeByte = CODE_PRICES[Math.min(step, CODE_PRICES.length - 1)];
   const temporaryBytes = new Map(limits.temporaryBytes);

@@ -1,7 +1,7 @@
 // The ways worth trying to cut the axes of one role.
 import { ceilDiv, product, roundUp, type Shape } from "../../ir/base/shape.js";
 import { forEachCut } from "./cuts.js";
-import { type Axes, streamedRows, windowRoom } from "./product.js";
+import { type Axes, streamOf } from "./product.js";
 
 export interface Cut {
   readonly extents: Shape;
@@ -28,8 +28,10 @@ export function mostParts({ axes, grained }: Axes, grain: number): number {
 }
 
 /** With a grain of 1, no axis has one. */
-export function cutOf({ axes, grained }: Axes, grain: number, extents: Shape): Cut {
+export function cutOf(role: Axes, grain: number, extents: Shape): Cut {
+  const { axes, grained } = role;
   const room = extents.map((extent, i) => (i === grained ? roundUp(extent, grain) : extent));
+  const stream = streamOf(role, room);
   let parts = 1;
   let held = 1;
   let whole = 1;
@@ -38,7 +40,7 @@ export function cutOf({ axes, grained }: Axes, grain: number, extents: Shape): C
   let rows = 1;
   for (let i = 0; i < axes.length; i++) {
     const { size } = axes[i];
-    const { phases, width, reach } = windowRoom(axes[i], room[i]);
+    const { phases, width, reach } = stream.windows[i];
     parts *= ceilDiv(size, extents[i]);
     held *= phases * width;
     whole *= size;
@@ -46,7 +48,7 @@ export function cutOf({ axes, grained }: Axes, grain: number, extents: Shape): C
     rows *= reach;
   }
   const padded = product(room) * parts > whole;
-  return { extents: extents.slice(), parts, size: streamedRows(axes, room), held, runs, padded };
+  return { extents: extents.slice(), parts, size: stream.rows, held, runs, padded };
 }
 
 /** The best cut for each number of parts, fewest first. */

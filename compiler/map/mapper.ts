@@ -1,11 +1,13 @@
 // What every rule works with: the graph under construction, the limits, and the choices in force.
 import type { Graph } from "../../ir/graph/graph.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
-import type { TileGroup } from "../../ir/program/program.js";
+import type { TileGroup, VariableId } from "../../ir/program/program.js";
 import { type Target, targetNamed } from "../../ir/program/target.js";
+import type { Block } from "../../ir/vertex/kinds/bound.js";
 import { isCodeDear } from "../cost/exchange-cost.js";
 import type { Layout } from "../layout/layout.js";
 import { MappedBuilder } from "../mapped/builder.js";
+import type { MappedOp } from "../mapped/graph.js";
 import type { Limits } from "../mapped/limits.js";
 import type { Memo } from "../mapped/memo.js";
 import { Choices } from "./choices.js";
@@ -35,6 +37,10 @@ export class Mapper extends MappedBuilder {
   freeBytes = Infinity;
   /** How many times the busiest code runs for one run of the current op. Code that seldom runs should be small rather than fast. */
   rarity = 1;
+  /** Variables that are written once, at load, and that any op may then read. By what they hold. */
+  readonly madeAtLoad = new Map<string, VariableId>();
+  /** The copies on every tile of a number that many ops read: by the sequence that made them, and then by group. */
+  readonly scalarCopies = new Map<Value, Map<MappedOp[], Block[]>>();
   /** For each group, the tile at which the next small variable starts. */
   private readonly nextTiles: number[];
   private readonly firstTiles = new Map<string, number>();

@@ -1,5 +1,7 @@
 // Gives each block of a nest's space the elements of a leaf that it needs.
-import { range, sameShape, sum } from "../../ir/base/shape.js";
+import { bytesOf } from "../../ir/base/dtype.js";
+import { product, range, sameShape, sum } from "../../ir/base/shape.js";
+import type { Block } from "../../ir/vertex/kinds/bound.js";
 import type { Source } from "../../ir/vertex/kinds/nest.js";
 import {
   type Dim,
@@ -17,12 +19,13 @@ import { localAccess } from "../layout/local.js";
 import { type Order, readableOrder, renameOrder, withInner } from "../layout/order.js";
 import { isPlain, reachOf, type Use } from "../layout/uses.js";
 import { applyView, cornerOf, hasRows, type View } from "../layout/view.js";
+import type { MappedOp } from "../mapped/graph.js";
 import type { Mapper } from "./mapper.js";
-import { deliver, fetchView } from "./relayout.js";
+import { deliver, deliverAtLoad, fetchView } from "./relayout.js";
 import { planRoute } from "./route.js";
 import { type Reading, readingOf } from "./space.js";
 import { rowMultiple, storageLayout } from "./spread.js";
-import type { Value } from "./value.js";
+import { elementsOf, type Value } from "./value.js";
 
 function indexSource({ pieces: [piece] }: View, space: Layout, loops: readonly Dim[]): Source {
   const spans = piece.axes.map(([span]) => span);
@@ -63,12 +66,17 @@ function arrivalOrder({ base, uses }: Reading, space: Layout, room: readonly num
   return grain && !isPlain(uses[grain.axis]) ? withInner(order, grain.axis) : readableOrder(order, room);
 }
 
-/** The grain, on an axis of the space, at which loops must split to read a leaf. */
+/** The grain, on an axis of the space, at which loops must split to read a leaf. There is none where its grains follow each other in memory. */
 export function grainOf(value: Value): Order["grain"] {
   const { base, uses } = readingOf(value);
-  const grain = base.placed?.view.order.grain;
+  const view = base.placed?.view;
+  const grain = view?.order.grain;
   const axis = grain && uses[grain.axis][0]?.axis;
-  return grain && axis !== undefined ? { axis, size: grain.size } : undefined;
+  if (!view || !grain || axis === undefined) return undefined;
+  const isOneRow = view.pieces.every(({ axes }) =>
+    axes[grain.axis].every(({ stride, part }, i, spans) => stride === 1 && part !== spans[i - 1]?.part),
+  );
+  return isOneRow && view.pieces.length ? undefined : { axis, size: grain.size };
 }
 
 /** `loops` are the space's dims, split at the grain of every leaf. */
@@ -120,6 +128,8 @@ export function sourceFor(mapper: Mapper, value: Value, space: Layout, loops: re
   }
   view = cornerOf(view, shape);
   let layout = layoutFor();
+  const scalar = product(shape) === 1 ? sharedScalar(mapper, base, view, layout) : undefined;
+  if (scalar) return { block: scalar, offset: 0, strides: loops.map(() => 0) };
   // A gradient whose order differs from its weight's may take far less code by a route that reorders it on the way.
   if (mapper.rarity > 1 && alignsWithSpace && sameShape(shape, space.shape)) {
     const [own, reordered] = [layout, layoutFor(space.order)];
@@ -135,7 +145,32 @@ export function sourceFor(mapper: Mapper, value: Value, space: Layout, loops: re
       ),
     ),
   );
-  return { block: deliver(mapper, view, layout), offset: 0, strides };
+  const keep =
+    base.loadTime &&
+    mapper.place(base).view.pieces.every(({ variable }) => mapper.isHere(variable)) &&
+    layout.blockSize * bytesOf(base.dtype) <= (mapper.limits.keptCopies?.bytesPerOperand ?? 0);
+  return { block: (keep ? deliverAtLoad : deliver)(mapper, view, layout), offset: 0, strides };
+}
+
+/**
+ * A number that many ops read, as a learning rate is, goes to every tile once, so that none of them needs an
+ * exchange for it. Gives the blocks on the tiles of `layout`, or undefined for a number that has no other readers.
+ */
+function sharedScalar(mapper: Mapper, value: Value, view: View, layout: Layout): Block | undefined {
+  let root = value;
+  while (root.recipe?.kind === "view") root = root.recipe.base;
+  const mayChange = root.pinned && !(root.recipe?.kind === "state" && root.recipe.setting);
+  if (!value.shared || value.loadTime || mayChange || elementsOf(root) > 1) return undefined;
+  const { journal, site } = mapper;
+  const ofValue = journal.ensure(mapper.scalarCopies, root, () => new Map<MappedOp[], Block[]>());
+  const byGroup = journal.ensure(ofValue, site.sequence, () => []);
+  const everywhere = mapper.onePerTile();
+  if (!byGroup[site.group]) {
+    const uses = layout.shape.map(() => []);
+    journal.set(byGroup, site.group, deliver(mapper, view, operandOf(everywhere, layout, uses)));
+  }
+  const { blocks, ...variable } = byGroup[site.group];
+  return { ...variable, blocks: layout.tiles.map((tile) => blocks[tile - everywhere.tiles[0]]) };
 }
 
 function stretched(view: View, { shape }: Layout): View {

@@ -1,14 +1,15 @@
 // The one routine that brings any view into any layout, by the route that route.ts finds cheapest.
 
-import { perWord, wideType } from "../../ir/base/dtype.js";
+import { bytesOf, type DType, perWord, wideType } from "../../ir/base/dtype.js";
 import { product, roundUp } from "../../ir/base/shape.js";
 import type { VariableId } from "../../ir/program/program.js";
 import type { Block } from "../../ir/vertex/kinds/bound.js";
-import { isPadded, type Layout } from "../layout/layout.js";
+import { geometryOf, isPadded, type Layout, layoutOn } from "../layout/layout.js";
 import { residentBlocks } from "../layout/local.js";
+import { rowMajor } from "../layout/order.js";
 import { hasHoles, type View } from "../layout/view.js";
 import type { Mapper } from "./mapper.js";
-import { lengthened, planRoute } from "./route.js";
+import { FILLER_BYTES, lengthened, planRoute } from "./route.js";
 import { spreadLayout, storageLayout } from "./spread.js";
 import { type Placed, type Value, wholeVariable } from "./value.js";
 
@@ -47,16 +48,24 @@ export function deliver(
   return mapper.blocks(copyTo(mapper, view, layout, padded));
 }
 
-/** The blocks of a vertex's operand. A value that has no place yet is stored in them, or as near as it can be. */
+/**
+ * The blocks of a vertex's operand. A value that has no place yet is stored in them, or as near as it can be.
+ * With `keep`, one that is fixed at load is brought there then, for good.
+ */
 export function receive(
   mapper: Mapper,
   value: Value,
   layout: Layout,
   zeroAxes: readonly number[] = [],
+  keep = false,
 ): Block {
   const { view } = value.placed ?? mapper.place(value, storageLayout(mapper, value, layout));
-  return deliver(mapper, view, layout, zeroAxes);
+  return (keep && value.loadTime ? deliverAtLoad : deliver)(mapper, view, layout, zeroAxes);
 }
+
+/** For a view that is fixed at load. */
+export const deliverAtLoad: typeof deliver = (mapper, ...rest) =>
+  mapper.at({ sequence: mapper.entries.load }, () => deliver(mapper, ...rest));
 
 export function addRelayout(mapper: Mapper, view: View, layout: Layout): Placed {
   return wholeVariable(mapper, copyTo(mapper, view, layout), layout);
@@ -97,6 +106,22 @@ type Copier<Result = VariableId | undefined> = (
   into?: VariableId,
 ) => Result;
 
+/** A short block of one value on every tile of the group, from which exchanges write holes. It is made once, at load. */
+function filler(mapper: Mapper, dtype: DType, value: number): VariableId {
+  const { group } = mapper.site;
+  const key = `filler ${group} ${dtype} ${Object.is(value, -0) ? "-0" : value}`;
+  return mapper.journal.ensure(mapper.madeAtLoad, key, () =>
+    mapper.at({ sequence: mapper.entries.load }, () => {
+      const { tiles } = mapper.onePerTile();
+      const size = FILLER_BYTES / bytesOf(dtype);
+      const layout = layoutOn(geometryOf([tiles.length * size], [size], rowMajor(1)), [1], tiles);
+      const variable = mapper.variable(dtype, layout, { name: "padding" });
+      mapper.fill(variable, value);
+      return variable;
+    }),
+  );
+}
+
 const followRoute: Copier = (mapper, view, layout, zeroAxes, into) => {
   const route = planRoute(mapper, view, layout, zeroAxes);
   if (!route) return undefined;
@@ -106,8 +131,10 @@ const followRoute: Copier = (mapper, view, layout, zeroAxes, into) => {
     if (hop.kind === "rearrange")
       rearrange(mapper, () => mapper.copyStrided({ ...hop.access, variable: sources[0] }, to, hop.sizes));
     else {
-      if (hop.fill !== undefined) mapper.fill(to, hop.fill);
+      const { fill, holes } = hop;
       const copies = hop.copies.map(({ from, plan }) => ({ from: sources[from], plan }));
+      if (holes) copies.push(...holes.map((plan) => ({ from: filler(mapper, view.dtype, fill ?? 0), plan })));
+      else if (fill !== undefined) mapper.fill(to, fill);
       if (copies.length) mapper.append({ kind: "relayout", to, copies });
     }
     sources = [to];

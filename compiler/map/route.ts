@@ -12,6 +12,7 @@ import { kernelCycles } from "../cost/mapped-cost.js";
 import { relayoutLoad } from "../cost/relayout-cost.js";
 import { LAUNCH_CYCLES } from "../cost/vertex-cost.js";
 import { type CopyPlan, movesWholeWords, planCopy, toWordEnd, type Want, wantsOf } from "../layout/boxes.js";
+import { planHoles } from "../layout/holes.js";
 import {
   type Dim,
   geometryOf,
@@ -37,8 +38,10 @@ export type Hop = { readonly layout: Layout } & (
       readonly kind: "exchange";
       /** `from` counts the view's variables from 0. */
       readonly copies: readonly { readonly from: number; readonly plan: CopyPlan }[];
-      /** What the elements that no copy covers are set to first, if there are any. */
+      /** The value of the elements that no copy covers, if there are any. */
       readonly fill?: number;
+      /** Copies that write those from the mapper's `filler`. Without them, a vertex fills the blocks first. */
+      readonly holes?: readonly CopyPlan[];
     }
   | { readonly kind: "rearrange"; readonly access: Access; readonly sizes: readonly number[] }
 );
@@ -48,6 +51,9 @@ export interface Route {
   /** Cycles, with a charge for code. */
   readonly price: number;
 }
+
+/** Of each block of a `filler`, and so the longest run that it sends. */
+export const FILLER_BYTES = 512;
 
 /** A view whose pieces number their variables from 0, so that equal views of other variables are the same. */
 interface Source {
@@ -94,7 +100,7 @@ function toWholeWords(
 
 /** One exchange. Undefined if it would move less than whole words. Padding along `zeroAxes` gets the view's fill. */
 function byExchange(
-  { target, limits, rarity, memo }: Mapper,
+  { target, limits, rarity, memo, site }: Mapper,
   source: Source,
   destination: Layout,
   zeroAxes: readonly number[] = [],
@@ -102,11 +108,28 @@ function byExchange(
   const [view, layout] = toWholeWords(source, destination, zeroAxes);
   const { dtype } = view;
   const [words, parts, holes] = [perWord(dtype), product(partsOf(layout)), hasHoles(view)];
+  const { tiles: _, partOf: __, ...geometry } = layout;
+  const fillerSize = FILLER_BYTES / bytesOf(dtype);
+  const storage = [...source.storage, { tiles: layout.tiles.subarray(0, parts), blockSize: fillerSize }];
+  const priceOf = (
+    copies: readonly { from: number; plan: CopyPlan }[],
+    holes: readonly CopyPlan[] = [],
+  ): number => {
+    const all = [...copies, ...holes.map((plan) => ({ from: storage.length - 1, plan }))];
+    const { sending, receiving, codeBytes } = relayoutLoad(all, { dtype, parts, ...layout }, storage, target);
+    // The filler's senders have pieces to send too.
+    const besides = sum(holes.map(({ mostSent }) => mostSent)) * bytesOf(dtype);
+    return (
+      exchangeCycles(target, Math.max(sending + besides, receiving)) +
+      codeBytes * limits.cyclesPerCodeByte * rarity
+    );
+  };
+  const lacking = (plans: readonly CopyPlan[]): number =>
+    parts * layout.blockSize - sum(plans.map(({ elements }) => elements));
   const priced = (repeatInPadding: boolean): (Route & { fills: boolean }) | undefined => {
     let known: Want[][] | undefined;
     const wants = (): Want[][] =>
       (known ??= layout.shape.map((size, axis) => wantsOf(layout, axis, repeatInPadding ? size : undefined)));
-    const { tiles: _, partOf: __, ...geometry } = layout;
     const copies = view.pieces
       .map(({ variable, ...piece }) => ({
         from: variable,
@@ -114,22 +137,19 @@ function byExchange(
       }))
       .filter(({ plan }) => plan.elements > 0);
     if (words > 1 && !copies.every(({ plan }) => movesWholeWords(plan, words))) return undefined;
-    const fills = sum(copies.map(({ plan }) => plan.elements)) < parts * layout.blockSize;
-    const { sending, receiving, codeBytes } = relayoutLoad(
-      copies,
-      { dtype, parts, ...layout },
-      source.storage,
-      target,
-    );
+    const hop = { kind: "exchange", layout: destination, copies } as const;
+    const plans = copies.map(({ plan }) => plan);
+    if (!lacking(plans)) return { fills: false, hops: [hop], price: priceOf(copies) };
     const fill = holes ? view.fill : 0;
-    return {
-      fills,
-      hops: [{ kind: "exchange", layout: destination, copies, ...(fills && { fill }) }],
-      price:
-        exchangeCycles(target, Math.max(sending, receiving)) +
-        codeBytes * limits.cyclesPerCodeByte * rarity +
-        (fills ? LAUNCH_CYCLES + layout.blockSize * fillRate(target, dtype) : 0),
-    };
+    const filling = LAUNCH_CYCLES + layout.blockSize * fillRate(target, dtype);
+    const filled = { fills: true, hops: [{ ...hop, fill }], price: priceOf(copies) + filling };
+    if (repeatInPadding || !copies.length || parts > site.tileCount) return filled;
+    const rest = memo.get("holes", [view.pieces, geometry, fillerSize], () =>
+      planHoles(view.pieces, geometry, fillerSize),
+    );
+    if (lacking([...plans, ...rest]) || !rest.every((plan) => movesWholeWords(plan, words))) return filled;
+    const price = priceOf(copies, rest);
+    return price < filled.price ? { fills: true, hops: [{ ...hop, fill, holes: rest }], price } : filled;
   };
   const exact = priced(false);
   if (!exact?.fills || holes || zeroAxes.some((axis) => isPadded(layout, axis))) return exact;

@@ -129,7 +129,8 @@ test("a gradient takes the plan nearest to its forward product's split", async (
   }));
   const [forward, backward] = estimate(await compile(graph, { tiles: 32 })).ops.filter(({ macs }) => macs);
   expect(forward.plan).toContain("split m 2 × k 2");
-  expect(backward.plan).toContain("m 2");
+  // It is asked for m 2 × n 2, but whichever of the two is loaded as panels is too short to cut.
+  expect(backward.plan).toMatch(/split [mn] 2 over 2 tiles/);
 });
 
 test("a long run of ops that wait for a consumer's layout does not overflow the stack", async () => {

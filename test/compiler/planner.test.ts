@@ -66,8 +66,8 @@ describe("the planner's choice is within 5% of the best forced split", () => {
 });
 
 test("the three products of a trained layer leave its weights where they are", async () => {
-  const layer = new nn.Linear(128, 128, { bias: false });
-  const before = new nn.Linear(16, 128, { bias: false });
+  const layer = new nn.Linear(256, 256, { bias: false });
+  const before = new nn.Linear(16, 256, { bias: false });
   const model = new nn.Sequential(before, layer);
   const x = array(
     range(8 * 16).map((i) => (i % 3) - 1),
@@ -78,7 +78,7 @@ test("the three products of a trained layer leave its weights where they are", a
       range(rows * columns).map((i) => ((i * 7) % 5) - 2),
       [rows, columns],
     );
-  await model.loadStateDict({ "0.weight": weights(128, 16), "1.weight": weights(128, 128) });
+  await model.loadStateDict({ "0.weight": weights(256, 16), "1.weight": weights(256, 256) });
   const graph = trainingGraph(model, { x }, ({ x }) => ({ loss: model.forward(x).square().mean() }), {
     optimizer: optim.sgd({ lr: 1e-4 }),
   });
@@ -87,7 +87,7 @@ test("the three products of a trained layer leave its weights where they are", a
   expect(exchanged.length).toBeGreaterThan(2);
   expect(
     exchanged
-      .filter(({ cut }) => cut.shape.filter((size) => size === 128).length === 2)
+      .filter(({ cut }) => cut.shape.filter((size) => size === 256).length === 2)
       .map(({ name }) => name),
   ).toEqual([]);
   const [engine, reference] = [

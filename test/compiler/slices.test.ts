@@ -17,18 +17,13 @@ import {
 import { range } from "../../ir/base/shape.js";
 import { allSteps } from "../../ir/program/walk.js";
 import { randomGraph } from "../support/random-graph.js";
+import { counting, LITTLE_ROOM, longProducts, thinConvolution } from "./product-cases.js";
 import { expectLikeReference, SLICED } from "./sliced-cases.js";
 import { checkProgram, compileUnder, runProgram, squeezed } from "./support.js";
 
 const loopsOverSlices = (program) =>
   allSteps(program).filter(({ vertices }) => vertices?.some(({ type }) => /^(take|put)_row$/.test(type.name)))
     .length > 0;
-const counting = (...shape) =>
-  array(
-    range(shape.reduce((a, b) => a * b)).map((i) => ((i * 5) % 7) - 3),
-    shape,
-  );
-
 describe("a chain that would overflow runs as a loop over slices", () => {
   test.each(Object.keys(SLICED))("%s", async (name) => {
     const example = SLICED[name]();
@@ -85,18 +80,8 @@ test.each([
 ])(
   "a long product of %s takes passes over k, and each tile adds up its own %s partials",
   async (dtype, partials) => {
-    const few = (...shape) =>
-      array(
-        range(shape.reduce((a, b) => a * b)).map((i) => (i % 11 ? 0 : (i % 3) - 1)),
-        shape,
-        dtype,
-      );
-    const inputs = { a: few(40, 1111), b: few(1111, 48), x: few(1, 330, 6, 6), w: few(32, 330, 3, 3) };
-    const graph = trace(inputs, ({ a, b, x, w }) => ({
-      c: a.mapTo("linear").matmul(b.mapTo("linear")),
-      y: x.mapTo("linear").conv2d(w.mapTo("linear"), { padding: 1 }),
-    }));
-    const program = await compileGraph(graph, { tiles: 4, partials, availableMemoryProportion: 0.05 });
+    const { graph, inputs } = longProducts(dtype);
+    const program = await compileGraph(graph, { ...LITTLE_ROOM, partials });
     const vertices = allSteps(program).flatMap((step) => step.vertices ?? []);
     const inPlace = vertices.filter(({ type }) => type.edges.some(({ access }) => access === "inout"));
     expect(inPlace.length).toBeGreaterThanOrEqual(2);
@@ -110,10 +95,8 @@ test.each([
   [4, [3, 6], { stride: [2, 1], groups: 2 }],
   [2, [3, 10], { padding: [1, 0] }],
 ])("a row of taps becomes channels: %i channels, kernel %j", async (channels, kernel, options) => {
-  const groups = options.groups ?? 1;
-  const inputs = { x: counting(2, groups * channels, 15, 17), w: counting(6, channels, ...kernel) };
+  const { graph, inputs } = thinConvolution(channels, kernel, options);
   inputs.x.data[40] = Number.NaN;
-  const graph = trace(inputs, ({ x, w }) => ({ y: x.cast("f16").conv2d(w.cast("f16"), options) }));
   const program = await compileGraph(graph, { tiles: 6 });
   const { type } = allSteps(program)
     .flatMap((step) => step.vertices ?? [])

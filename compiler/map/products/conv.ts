@@ -5,6 +5,7 @@ import type { OpOf } from "../../../ir/graph/graph.js";
 import { inferTypes } from "../../../ir/graph/infer.js";
 import { rowMajor } from "../../layout/order.js";
 import type { Axes } from "../../layout/product.js";
+import type { Span } from "../../layout/spans.js";
 import { windowsView } from "../../layout/view.js";
 import { mapFormula } from "../fused.js";
 import { windows } from "../indexed.js";
@@ -21,6 +22,8 @@ import { mapProduct, type Request } from "./product.js";
 
 /** More positions than this are not worth a piece each. */
 const MOST_PIECES = 128;
+/** A backward convolution with no more positions than this, and more images than channels, is taken for a gradient of weights. */
+const MOST_KERNEL_TAPS = 25;
 
 /** The windows of a convolution's input, [N, G, C, ...positions, ...kernel]. */
 function patchesOf(mapper: Mapper, x: Value, op: OpOf<"windows">, wide: boolean): Value {
@@ -84,6 +87,13 @@ function asConvResult(mapper: Mapper, result: Value): Value {
   return transpose(mapper, result, [1, 0, last, ...range(last - 2, 2)]);
 }
 
+/** The zeros of padding that an axis is known to have at both its ends. */
+function borderOf({ placed, shape }: Value, axis: number): number {
+  if (!placed?.view.pieces.length || !Object.is(placed.view.fill, 0)) return 0;
+  const spans = placed.view.pieces.flatMap(({ axes }) => [axes[axis][0], axes[axis].at(-1) as Span]);
+  return Math.min(...spans.flatMap(({ start, length }) => [start, shape[axis] - start - length]));
+}
+
 /** Each tap of the kernel is one more group of k, which reads the input at another offset. */
 function withTaps(
   mapper: Mapper,
@@ -99,8 +109,12 @@ function withTaps(
   const taps = kernel.map((size, i) => ({ size, stride: op.strides[i], dilation: op.dilation[i] }));
   const one = (size: number): Axes => ({ axes: [{ size }], grained: 0 });
   const m = {
-    axes: [{ size: images }, ...positions.map((size, i) => ({ size, taps: taps[i] }))],
+    axes: [
+      { size: images },
+      ...positions.map((size, i) => ({ size, taps: taps[i], border: borderOf(x, 3 + i) })),
+    ],
     grained: 0,
+    mayBeCompact: !mapper.limits.tight,
   };
   const result = mapProduct(mapper, {
     roles: { batch: one(groups), m, k: one(channels), n: one(outChannels) },
@@ -120,7 +134,11 @@ export function mapConv(mapper: Mapper, op: OpOf<"conv">, x: Value, w: Value, re
   const [kernel, positions] = [w.shape.slice(3), type.shape.slice(3)];
   const rank = kernel.length;
   // A gradient for weights has a large kernel and few positions, and would stream mostly borders.
-  const wide = product(kernel) > 4 * product(positions) && product(kernel) > 16;
+  const isLarge = product(kernel) > 4 * product(positions) && product(kernel) > 16;
+  // So would one over small images, whose few samples also leave much of each grain empty.
+  const busy = (filling(channels) * positions[rank - 1]) / x.shape[rank + 2];
+  const wide =
+    isLarge || (!!inherited && images > channels && product(positions) <= MOST_KERNEL_TAPS && busy <= 0.5);
   const asDot = (
     left: Value,
     right: Value,

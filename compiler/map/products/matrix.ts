@@ -21,7 +21,7 @@ import {
   partsOf,
 } from "../../layout/layout.js";
 import { type Order, rowMajor } from "../../layout/order.js";
-import { type Problem, ROLES, type Role, streamedRows, TENSORS, windowRoom } from "../../layout/product.js";
+import { type Problem, ROLES, type Role, streamOf, TENSORS } from "../../layout/product.js";
 import { viewOf } from "../../layout/view.js";
 import type { Mapper } from "../mapper.js";
 import { receive } from "../relayout.js";
@@ -113,9 +113,18 @@ export function arrange(
   const room = extents
     .with(grainK, roundUp(extents[grainK], panel.k))
     .with(grainN, roundUp(extents[grainN], outGrain));
-  const rowAxes = of[rowRole];
-  const rowSpecs = roles[rowRole].axes;
-  const windows = rowSpecs.map((spec, i) => windowRoom(spec, extents[rowAxes[i]]));
+  const stream = streamOf(
+    roles[rowRole],
+    of[rowRole].map((axis) => extents[axis]),
+  );
+  const { rows, zeroed } = stream;
+  const inOrder = <T>(list: readonly T[]): T[] => stream.order.map((i) => list[i]);
+  const [rowAxes, rowSpecs, windows] = [
+    inOrder(of[rowRole]),
+    inOrder(roles[rowRole].axes),
+    inOrder(stream.windows),
+  ];
+  const zeroAxes = zeroed === undefined ? of.k : [...of.k, of[rowRole][zeroed]];
   const tapped = range(rowSpecs.length).filter((i) => rowSpecs[i].taps);
 
   // Each operand's axes as axes of the grid; the kernel's are in none.
@@ -191,10 +200,6 @@ export function arrange(
     },
     [0],
   );
-  const rows = streamedRows(
-    rowSpecs,
-    rowAxes.map((axis) => extents[axis]),
-  );
   const result = resultLayout(grid, {
     rowAxes,
     widths: windows.map(({ width }) => width),
@@ -219,8 +224,8 @@ export function arrange(
     layouts: plan.swapped ? [panels, streamed] : [streamed, panels],
     multiply(operands) {
       const blocks = [
-        receive(mapper, operands[rowSide], streamed, own(rowSide, of.k)),
-        receive(mapper, operands[panelSide], panels, own(panelSide, of.k)),
+        receive(mapper, operands[rowSide], streamed, own(rowSide, zeroAxes), plan.keptBytes[rowSide] > 0),
+        receive(mapper, operands[panelSide], panels, own(panelSide, of.k), plan.keptBytes[panelSide] > 0),
       ];
       const variable = mapper.variable(partials, result, { interleaved: true });
       mapper.compute(grid.tiles, matmulVertex(sizes, blocks[0], blocks[1], mapper.blocks(variable)));

@@ -11,6 +11,9 @@ import { type Cut, cutOf, cutsOf, mostParts, worthwhile } from "../../layout/pro
 /** Of plans this close, the one on fewer tiles wins: it needs less code and vertex state. */
 const WHOLE_CHIP_SURCHARGE = 0.02;
 
+/** An eighth of what receiving it would take, so that a plan keeps larger copies only for a real gain. */
+const CYCLES_PER_KEPT_BYTE = 1 / 32;
+
 function grainsOf(problem: Problem, target: Target, swapped: boolean): Record<Role, number> {
   const { k, n } = panelOf(target, problem.input, problem.partials);
   return { batch: 1, k, m: swapped ? n : 1, n: swapped ? 1 : n };
@@ -87,13 +90,14 @@ export function withinBudget(
   return temporaryBytes <= problem.budget && results <= target.tileBytes - target.interleavedStart;
 }
 
-/** Cycles, with a charge for code. */
+/** Cycles, with charges for code and for kept copies. */
 export function priceOf(
-  { cuts, cycles, codeBytes }: Plan,
+  { cuts, cycles, codeBytes, keptBytes }: Plan,
   { tiles, cyclesPerCodeByte = 0 }: Problem,
 ): number {
   const blocks = cuts.batch.parts * cuts.m.parts * cuts.k.parts * cuts.n.parts;
-  return cycles * (1 + (WHOLE_CHIP_SURCHARGE * blocks) / tiles) + codeBytes * cyclesPerCodeByte;
+  const charges = codeBytes * cyclesPerCodeByte + (keptBytes[0] + keptBytes[1]) * CYCLES_PER_KEPT_BYTE;
+  return cycles * (1 + (WHOLE_CHIP_SURCHARGE * blocks) / tiles) + charges;
 }
 
 /** Plans of one kind leave their results alike, so only the fastest of each kind is a candidate. */

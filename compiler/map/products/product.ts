@@ -53,6 +53,10 @@ function tapsOf({ roles }: Product): Shape {
   return roles.m.axes.flatMap(({ taps }) => (taps ? [taps.size] : []));
 }
 
+function macsOf(job: Product): number {
+  return sizeOf(job, ...ROLES) * product(tapsOf(job));
+}
+
 function partialsOf(mapper: Mapper, { operands, options }: Product): FloatType {
   return operands[0].dtype === "f16" ? (options.partials ?? mapper.options.partials) : "f32";
 }
@@ -63,9 +67,8 @@ function describeWork(mapper: Mapper, job: Product): void {
   if (mapper.opTable.list[op].product) return;
   const input = job.operands[0].dtype;
   const sizes = sizesOf(job);
-  const macs = product([...Object.values(sizes), ...tapsOf(job)]);
   const partials = isFloat(input) ? partialsOf(mapper, job) : input;
-  mapper.opTable.describe(op, { product: { macs, input, partials, sizes, split: sizes } });
+  mapper.opTable.describe(op, { product: { macs: macsOf(job), input, partials, sizes, split: sizes } });
 }
 
 /** Integers have no other unit, and a depthwise convolution would leave nearly all of a panel idle. */
@@ -110,7 +113,7 @@ function onVectorUnit(mapper: Mapper, job: Product): Value {
   })[0];
 }
 
-function factsOf(mapper: Mapper, value: Value, grained: number): OperandFacts {
+function factsOf(mapper: Mapper, value: Value, grained: number, macs: number): OperandFacts {
   const view = value.placed?.view;
   const bytes = bytesOf(value.dtype);
   const even = Math.max(LEAST_BLOCK_BYTES, sizeBytes(value) / mapper.site.tileCount);
@@ -119,7 +122,10 @@ function factsOf(mapper: Mapper, value: Value, grained: number): OperandFacts {
     : even;
   // Layers can share code only if they have one plan, so small differences in their operands must not tip it.
   const blockBytes = mapper.limits.tight && (held < 2 * even || value.trained) ? even : held;
+  const { keptCopies } = mapper.limits;
   return {
+    mostKeptBytes:
+      keptCopies && value.loadTime ? Math.floor(even + macs * keptCopies.bytesPerMac) : undefined,
     // Trained weights will be read again, perhaps by this product's recomputation, which should get the same plan.
     unplaced: !view && !(value.trained && isCodeDear(mapper.limits)),
     blockBytes: Math.round(Math.min(blockBytes, sizeBytes(value))),
@@ -151,8 +157,8 @@ function problemOf(mapper: Mapper, job: Product): Problem {
     input: operands[0].dtype as FloatType,
     partials: partialsOf(mapper, job),
     operands: [
-      factsOf(mapper, operands[0], grained + roles.m.axes.length),
-      factsOf(mapper, operands[1], grained),
+      factsOf(mapper, operands[0], grained + roles.m.axes.length, macsOf(job)),
+      factsOf(mapper, operands[1], grained, macsOf(job)),
     ],
     tiles: mapper.site.tileCount,
     budget: Math.min(share * tileBytes, mapper.freeBytes),

@@ -37,7 +37,7 @@ function restingTypes(program) {
   return [
     ...new Set(
       tiledOf(program)
-        .variables.filter(({ role }) => role !== "temporary")
+        .variables.filter(({ role, name }) => role !== "temporary" && name !== "padding")
         .map(({ dtype }) => dtype),
     ),
   ];

@@ -1,0 +1,49 @@
+// What saves a product's cycles around the matrix unit: borders, and copies of weights.
+import { expect, test } from "vitest";
+import { compileGraph } from "../../compiler/compile.js";
+import { allSteps } from "../../ir/program/walk.js";
+import { paddedConvolution } from "./product-cases.js";
+import { checkProgram } from "./support.js";
+
+const verticesOf = (steps) => steps.flatMap(({ vertices = [] }) => vertices);
+const BOTH_MODES = [{ checked: true }, { threads: 1 }];
+
+test("the exchange writes a convolution's border, so no step fills it", async () => {
+  const example = paddedConvolution([1, 16, 12, 12], [3, 3], { padding: 1 });
+  const program = await compileGraph(example.graph, { tiles: 12 });
+  expect(verticesOf(program.entries.run).map(({ type }) => type.name)).not.toContain("fill");
+  expect(await checkProgram(program, example, BOTH_MODES)).toBe(true);
+});
+
+test.each([
+  // Lines of 4 and one zero between them, for each of 6 images: (3 × 5 + 4) × 6.
+  [[6, 8, 4, 4], [3, 3], { padding: 1 }, 114],
+  [[1, 8, 7, 7], [5, 5], { padding: 2 }, 6 * 9 + 7],
+  [[1, 8, 7, 7], [3, 3], { padding: 2, dilation: 2 }, 6 * 9 + 7],
+  // Only one of the four columns that the kernel adds is padding at both ends.
+  [[1, 8, 9, 9], [3, 5], { padding: 1 }, 8 * 10 + 7],
+  [[5, 8, 6, 6], [3, 3], { padding: 1, stride: 2 }, (2 * 4 + 3) * 5],
+])("images of %j under %j with %j stream few borders", async (shape, kernel, options, rows) => {
+  const example = paddedConvolution(shape, kernel, options);
+  const program = await compileGraph(example.graph, { tiles: 1 });
+  expect(verticesOf(allSteps(program)).find(({ type }) => type.form === "matmul").type.rows).toBe(rows);
+  expect(await checkProgram(program, example, BOTH_MODES)).toBe(true);
+});
+
+test("the gradients of a convolution over small images equal the reference", async () => {
+  const example = paddedConvolution([4, 16, 4, 4], [3, 3], { padding: 1 }, true);
+  expect(await checkProgram(await compileGraph(example.graph, { tiles: 9 }), example)).toBe(true);
+});
+
+test("tiles keep their copies of fixed weights, unless little memory is available", async () => {
+  const example = paddedConvolution([2, 8, 16, 16], [3, 3], { padding: 1 });
+  const multicastInEachRun = async (options) => {
+    const program = await compileGraph(example.graph, { tiles: 16, ...options });
+    expect(await checkProgram(program, example, BOTH_MODES)).toBe(true);
+    const { variables, entries } = program;
+    const sources = entries.run.flatMap(({ transfers = [] }) => transfers.map(({ from }) => variables[from]));
+    return sources.some(({ role, name }) => role === "constant" && name !== "padding");
+  };
+  expect(await multicastInEachRun({})).toBe(false);
+  expect(await multicastInEachRun({ availableMemoryProportion: 0.01 })).toBe(true);
+});
