@@ -76,6 +76,8 @@ export function vertexCycles(type: VertexType, fields: readonly number[], target
   return matmulCycles(target, input, partials, batch, rows, inOffsets.length, outGroups * outGrain);
 }
 
+const codeSizes = new WeakMap<object, ReturnType<typeof codeSize>>();
+
 /** The pieces of code that a tile must hold to run the vertex, by name. It holds each piece once. */
 export function codeOf(
   type: VertexType,
@@ -83,7 +85,9 @@ export function codeOf(
 ): [name: string, bytes: number][] {
   if (type.form === "matmul") return [[`matmul ${type.input} ${type.partials}`, MATMUL_CODE_BYTES]];
   const unit = vectorUnitOf(target);
-  const { instructions, shared } = codeSize(vectorise(type, unit), unit);
+  const code = vectorise(type, unit);
+  if (!codeSizes.has(code)) codeSizes.set(code, codeSize(code, unit));
+  const { instructions, shared } = codeSizes.get(code) as ReturnType<typeof codeSize>;
   return [[type.key, roundUp(instructions * INSTRUCTION_BYTES, 8)], ...shared];
 }
 

@@ -67,23 +67,7 @@ class Clusters {
 
   constructor(private readonly sharing: Sharing) {}
 
-  /** Adds a job, unless that would make the clusters too large. After a refusal, only `finish` may be called. */
-  tryAdd(job: Job): boolean {
-    const { count, totalCost, greatestBytes } = this;
-    const before = [this.parent, this.cost, this.bytes].map((column) => column.slice(0, count));
-    const owners = job.accesses.map(({ store }) => [store, this.owners.get(store)?.slice()] as const);
-    if (this.add(job)) return true;
-    this.jobs.pop();
-    [this.count, this.totalCost, this.greatestBytes] = [count, totalCost, greatestBytes];
-    for (const [i, column] of [this.parent, this.cost, this.bytes].entries()) column.set(before[i]);
-    for (const [store, old] of owners) {
-      if (old) this.owners.set(store, old);
-      else this.owners.delete(store);
-    }
-    return false;
-  }
-
-  /** Whether the clusters stay small. The first job is added in full even if they do not. */
+  /** Whether the clusters stay small. If not, they are of no more use, unless it is the first job, which is added in full. */
   add(job: Job): boolean {
     const base = this.count;
     this.jobs.push({ job, base });
@@ -208,16 +192,25 @@ class Clusters {
   }
 }
 
+function clustersOf(jobs: readonly Job[], sharing: Sharing): Clusters {
+  const clusters = new Clusters(sharing);
+  for (const job of jobs.toReversed()) clusters.add(job);
+  return clusters;
+}
+
 /** Without `fuse`, each job is a phase. */
 export function phasesOf(jobs: readonly Job[], sharing: Sharing, fuse: boolean): Phase[] {
   const phases: Phase[] = [];
   for (let end = jobs.length; end > 0; ) {
-    const clusters = new Clusters(sharing);
     let start = end - 1;
-    clusters.add(jobs[start]);
+    let clusters = clustersOf([jobs[start]], sharing);
     // Two ports that fill in one array must take turns.
-    while (fuse && start > 0 && !jobs[start - 1].staging?.partial && clusters.tryAdd(jobs[start - 1]))
-      start--;
+    for (; fuse && start > 0 && !jobs[start - 1].staging?.partial; start--) {
+      if (clusters.add(jobs[start - 1])) continue;
+      // Starting again is cheaper than saving the clusters before every job.
+      clusters = clustersOf(jobs.slice(start, end), sharing);
+      break;
+    }
     phases.push(clusters.finish());
     end = start;
   }
