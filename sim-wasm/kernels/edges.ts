@@ -35,10 +35,11 @@ export class EdgeAccess {
   lanes = range(VECTOR_LANES);
   private readonly bytes: number;
 
+  /** `bases` has the address of one vertex's block. With several, each vertex has the next two lanes. */
   constructor(
     private readonly s: Simd,
     private readonly edge: Edge,
-    private readonly base: Ref,
+    private readonly bases: readonly Ref[],
     private readonly checking: Checking | undefined,
   ) {
     this.bytes = bytesOf(edge.dtype);
@@ -48,7 +49,7 @@ export class EdgeAccess {
     const { s } = this;
     const { dtype } = this.edge;
     const type = computeType(dtype);
-    const uniform = isUniform(index);
+    const uniform = this.isOneElement(index);
     this.check(index, count);
     let vectors: Ref[];
     if (uniform) {
@@ -69,7 +70,7 @@ export class EdgeAccess {
     const { s, bytes } = this;
     const { code } = s;
     this.check(index, count, iteration);
-    if (isUniform(index)) {
+    if (this.isOneElement(index)) {
       if (value.type === "f32") {
         code.do(`v128.store${bytes * 8}_lane 0`, this.address(index), this.bitsOf(value, exact, 0));
       } else code.do(bytes === 1 ? "i32.store8" : "i32.store", this.address(index), laneOf(code, value));
@@ -79,7 +80,10 @@ export class EdgeAccess {
       const bits = this.bitsOf(value, exact, n);
       const places = this.lanes.map((lane) => (lane * 4) / bytes);
       const offset = `offset=${n * VECTOR_LANES * bytes}`;
-      if (!isContiguous(index) || this.lanes.length < VECTOR_LANES) {
+      if (this.isInPairs && isContiguous(index) && bytes === 4) {
+        for (const half of range(this.lanes.length / 2))
+          code.do(`v128.store64_lane ${half}`, this.address(index, n * VECTOR_LANES + 2 * half), bits);
+      } else if (this.isInPairs || !isContiguous(index)) {
         places.forEach((place, lane) => {
           code.do(`v128.store${bytes * 8}_lane ${place}`, this.address(index, n * VECTOR_LANES + lane), bits);
         });
@@ -111,9 +115,14 @@ export class EdgeAccess {
   /** The nth four elements, each in the low bits of 32. */
   private loadBits(index: Value, n: number): Ref {
     const { s, bytes } = this;
-    if (isContiguous(index) && this.lanes.length === 2 && bytes === 4)
-      return this.read("v128.load64_zero", this.address(index));
-    if (!isContiguous(index) || this.lanes.length < VECTOR_LANES) {
+    if (this.isInPairs && bytes === 4 && (isContiguous(index) || isUniform(index))) {
+      const instruction = isUniform(index) ? "v128.load32_splat" : "v128.load64_splat";
+      const [low, high] = range(this.lanes.length / 2).map((half) =>
+        this.read(instruction, this.address(index, n * VECTOR_LANES + 2 * half)),
+      );
+      return high ? s.shuffle(8, [0, 3], low, high) : low;
+    }
+    if (this.isInPairs || !isContiguous(index)) {
       return this.lanes.reduce((vector, lane) => {
         const address = this.address(index, n * VECTOR_LANES + lane);
         return this.read(`v128.load${bytes * 8}_lane ${(lane * 4) / bytes}`, address, vector);
@@ -129,11 +138,20 @@ export class EdgeAccess {
     return movable ? this.s.code.load(instruction, ...args) : this.s.code.now(instruction, ...args);
   }
 
-  private address(index: Value, lane = 0): Ref {
+  private get isInPairs(): boolean {
+    return this.lanes.length < VECTOR_LANES || this.bases.length > 1;
+  }
+
+  private isOneElement(index: Value): boolean {
+    return isUniform(index) && this.bases.length === 1;
+  }
+
+  private address(index: Value, ofAll = 0): Ref {
+    const [base, lane] = this.bases.length > 1 ? [this.bases[ofAll >> 1], ofAll & 1] : [this.bases[0], ofAll];
     const { code } = this.s;
     const inBytes = (elements: Ref): Ref => product(code, elements, i32(this.bytes));
-    if ("vectors" in index) return code.op("i32.add", this.base, inBytes(laneOf(code, index, lane)));
-    const first = sum(code, [this.base, ...index.terms.map(inBytes)]);
+    if ("vectors" in index) return code.op("i32.add", base, inBytes(laneOf(code, index, lane)));
+    const first = sum(code, [base, ...index.terms.map(inBytes)]);
     return laneOf(code, { type: "i32", terms: [first], stride: index.stride && inBytes(index.stride) }, lane);
   }
 

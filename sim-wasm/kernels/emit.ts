@@ -2,6 +2,7 @@
 // the same fields and whose operands lie at even steps.
 
 import { type Combiner, identityOf } from "../../ir/base/scalar-ops.js";
+import { range } from "../../ir/base/shape.js";
 import { iterationOf } from "../../ir/vertex/build.js";
 import { modelOf } from "../../ir/vertex/generator.js";
 import type { Expr, Loop, LoopVertex, ScalarType, Statement } from "../../ir/vertex/ir.js";
@@ -22,6 +23,24 @@ export type Known = Readonly<Record<number, number>>;
 
 /** More, and V8 runs out of registers, as it loads everything first. */
 const MOST_UNROLLED = 3;
+
+/** Vertices with a pair of results run this many at a time, which fills two vectors and keeps two sums going. */
+const PAIRS_TOGETHER = 4;
+
+function isIndex({ type }: Expr): boolean {
+  return type === "i32" || type === "u32";
+}
+
+/** Whether the data is floats, and integers only say where it lies. Vertices with equal fields then take one path. */
+function keepsIndicesApart({ edges, body }: LoopVertex): boolean {
+  return (
+    edges.every(({ dtype }) => dtype === "f32" || dtype === "f16") &&
+    statementsIn(body).every(({ kind }) => kind !== "if") &&
+    termsInStatements(statementsIn(body)).every(
+      (term) => term.kind !== "op" || term.args.every((arg) => isIndex(arg) === isIndex(term)),
+    )
+  );
+}
 
 export function emitKernel(vertex: LoopVertex, checks: Checks, known: Known): Listing {
   return new Emitter(vertex, checks, known).write();
@@ -81,6 +100,8 @@ class Emitter {
   private edges: EdgeAccess[] = [];
   /** The vectors in each trip of the loop being written; 0 where it takes one element at a time. */
   private count = 0;
+  /** The vertices that share those vectors. */
+  private together = 1;
   private iteration = i32(0);
 
   constructor(
@@ -95,7 +116,8 @@ class Emitter {
     );
     this.assigned = new Set(targets);
     const variation = variationAlong(vertex.parallel[vertex.parallel.length - 1].id, vertex.body);
-    this.varies = (local) => this.count > 0 && variation(local) !== "uniform";
+    this.varies = (local) =>
+      this.count > 0 && (variation(local) !== "uniform" || (this.together > 1 && !isIndex(local)));
   }
 
   write(): Listing {
@@ -113,19 +135,23 @@ class Emitter {
     const iterations = counts.reduce((a, b) => product(code, a, b));
     const inOrder = checks === "none" ? [] : edgesWrittenInOrder(vertex);
     if (checks === "all") code.do("call shareOut", iterations, i32(vertex.grain));
-    code.loop(code.cell("i32", i32(0)), word(2), 1, true, (nth) => {
+    const runVertices = (nth: Ref, together: number): void => {
+      this.together = together;
       this.edges = vertex.edges.map((edge, e) => {
         const first = word(3 + 2 * e);
         const own = code.op("select", scratch, i32(0), code.op("i32.lt_u", first, i32(SCRATCH_BYTES)));
-        const base = sum(code, [first, own, product(code, nth, word(4 + 2 * e))]);
+        const step = word(4 + 2 * e);
+        const bases = range(together).map((i) =>
+          sum(code, [first, own, product(code, i32(i), step), product(code, nth, step)]),
+        );
         // An unchecked vertex has no ENTER record, so it must not even ask what is readable.
-        if (checks === "none") return new EdgeAccess(this.s, edge, base, undefined);
+        if (checks === "none") return new EdgeAccess(this.s, edge, bases, undefined);
         const checking = {
           edge: e,
           readable: edge.access === "out" ? i32(0) : code.now("call readable", i32(e)),
           writes: !inOrder.includes(e),
         };
-        return new EdgeAccess(this.s, edge, base, checking);
+        return new EdgeAccess(this.s, edge, bases, checking);
       });
       for (const edge of inOrder) code.do("call checkBounds", i32(edge), iterations);
       this.nest(vertex.parallel, true, this.parallelWidths(), () => {
@@ -138,8 +164,19 @@ class Emitter {
         this.block(vertex.body);
       });
       for (const edge of inOrder) code.do("call wroteInOrder", i32(edge), iterations);
-    });
+    };
+    const next = code.cell("i32", i32(0));
+    if (this.isPair(counts[counts.length - 1]) && keepsIndicesApart(vertex)) {
+      const limit = code.op("i32.and", word(2), i32(-PAIRS_TOGETHER));
+      code.loop(next, limit, PAIRS_TOGETHER, true, (nth) => runVertices(nth, PAIRS_TOGETHER));
+    }
+    code.loop(next, word(2), 1, true, (nth) => runVertices(nth, 1));
     return code.finish();
+  }
+
+  /** The chip's vectors hold two f32, so a small tensor often leaves a pair of results on each tile. */
+  private isPair(trips: Ref): boolean {
+    return trips.literal === 2 && this.axis === "parallel" && this.checks === "none";
   }
 
   /** A light body is unrolled to outweigh its loop, and a loop inside it to keep several sums going. */
@@ -190,11 +227,11 @@ class Emitter {
       this.locals.set(id, { type: "i32", terms: [first], stride: width ? i32(1) : undefined });
       write();
     };
-    // A loop of two, as over a pair of results, takes half a vector.
-    const isPair = trips.literal === 2 && this.axis === "parallel" && this.checks === "none";
+    const isPair = this.isPair(trips);
     if (isPair) {
-      for (const edge of this.edges) edge.lanes = [0, 1];
-      lanesAt(1, i32(0));
+      // Alone, a pair takes half a vector.
+      if (this.together === 1) for (const edge of this.edges) edge.lanes = [0, 1];
+      lanesAt(Math.ceil(this.together / 2), i32(0));
     }
     for (const width of isPair ? [] : widths) {
       const left = (trips.literal ?? 0) - done;

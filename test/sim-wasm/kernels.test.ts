@@ -93,6 +93,27 @@ test("reductions over any strides and sizes", async () => {
   }
 });
 
+test("vertices with a pair of results each, which share vectors", async () => {
+  const tiles = range(7);
+  for (let trial = 0; trial < 24; trial++) {
+    const { type, operands, fields } = randomReduction([{ count: 2, reduced: false }]);
+    const blocks = tiles.map(() =>
+      operands.map(({ array: { dtype, data } }) => host(dtype, numbers(data.length, 2))),
+    );
+    const joined = (edge, all) => all.flatMap((edges) => [...edges[edge]]);
+    const given = blocks.map((edges) => edges.map((each) => fromHost(each).values));
+    const arrays = type.edges.map(({ dtype }, edge) => host(dtype, joined(edge, given)));
+    const outputs = await runAlike(...programOfVertex(type, fields, arrays, tiles), ONE_THREAD);
+    for (const edges of given) runVertex(type, fields, edges);
+    for (const [edge, actual] of Object.entries(outputs))
+      expectClose(
+        actual,
+        toHost({ dtype: actual.dtype, shape: actual.shape, values: joined(edge, given) }),
+        0,
+      );
+  }
+});
+
 test.each([1, 4, 22])("gather, scatter and scan with %i columns", async (columns) => {
   const sizes = {
     batch: 2,

@@ -65,11 +65,14 @@ export class Draft extends Sketch {
   }
 }
 
-/** A program of one vertex. `arrays` fill its edges, and the outputs are named by the edges' positions. */
-export function programOfVertex(type, fields, arrays) {
+/** A program of one vertex on each tile. `arrays` fill its edges, and the outputs are named by the edges' positions. */
+export function programOfVertex(type, fields, arrays, tiles = [5]) {
   const sketch = new Draft();
   const variables = arrays.map(({ dtype, data }, edge) =>
-    sketch.variable(data.length, [5], { dtype, interleaved: type.form === "matmul" && edge === 2 }),
+    sketch.variable(data.length / tiles.length, tiles, {
+      dtype,
+      interleaved: type.form === "matmul" && edge === 2,
+    }),
   );
   const run = [
     ...type.edges.flatMap(({ access }, edge) =>

@@ -62,12 +62,15 @@ export function operationOf(fn, dtype) {
   return mapOf(fn, dtypes, isComparison(fn) ? "bool" : dtype);
 }
 
-export function randomReduction() {
+/** `inner` is one more loop, inside the others. */
+export function randomReduction(inner = []) {
   const dtype = random.pick(["f32", "f32", "f16", "i32", "u8"]);
-  const loops = range(1 + random.below(3)).map(() => ({
-    count: random.pick([1, 2, 3, 4, 7, 16, 21]),
-    reduced: random.next() < 0.4,
-  }));
+  const loops = range(1 + random.below(3))
+    .map(() => ({
+      count: random.pick([1, 2, 3, 4, 7, 16, 21]),
+      reduced: random.next() < 0.4,
+    }))
+    .concat(inner);
   const source = () => {
     const strides = loops.map(() => random.pick([0, 1, 1, 5, 21]));
     const offset = random.pick([0, 3]);
