@@ -3,7 +3,7 @@
 import { array, HostArray } from "../ir/base/array.js";
 import { DTYPES, type DType } from "../ir/base/dtype.js";
 import type { Combiner, ScalarOp } from "../ir/base/scalar-ops.js";
-import { type Shape, sameShape, type TensorType } from "../ir/base/shape.js";
+import { range, type Shape, sameShape, type TensorType } from "../ir/base/shape.js";
 import type {
   AxisPair,
   Hints,
@@ -15,6 +15,7 @@ import type {
   Window,
 } from "../ir/graph/graph.js";
 import type { SourceKind } from "../ir/graph/infer.js";
+import { isProduct } from "../ir/graph/products.js";
 import { currentScope, op, refuse } from "./scope.js";
 import { currentFrame, describe, type Frame, Value } from "./value.js";
 
@@ -23,8 +24,7 @@ type Computed = Exclude<Op, { kind: SourceKind }>;
 function addNode(frame: Frame, primitive: Computed, inputs: ValueId[], own?: Hints): readonly ValueId[] {
   const { origin, hints } = currentScope();
   const { sideBySide, ...general } = hints;
-  const isProduct = primitive.kind === "dot" || primitive.kind === "conv";
-  const shared = sideBySide === undefined || isProduct ? hints : general;
+  const shared = sideBySide === undefined || isProduct({ op: primitive }) ? hints : general;
   return frame.builder.add(primitive, inputs, origin, own ? { ...shared, ...own } : shared);
 }
 
@@ -138,6 +138,14 @@ export function withShape(x: Value, shape: Shape): Value {
   return sameShape(x.shape, shape) ? x : emit1({ kind: "reshape", shape: [...shape] }, [x]);
 }
 
+/** Adds axes of size 1 at the end, up to `rank`. */
+export function withTrailingAxes(x: Value, rank: number): Value {
+  return withShape(
+    x,
+    range(rank).map((axis) => x.shape[axis] ?? 1),
+  );
+}
+
 export function withOrder(x: Value, order: readonly number[]): Value {
   return order.every((axis, i) => axis === i) ? x : emit1({ kind: "transpose", order }, [x]);
 }
@@ -159,6 +167,15 @@ export function concat(parts: readonly Value[], axis: number): Value {
 
 export function sliceBox(x: Value, start: readonly number[], shape: Shape, step = shape.map(() => 1)): Value {
   return sameShape(x.shape, shape) ? x : emit1({ kind: "slice", start, step, shape }, [x]);
+}
+
+/** The first `shape` elements of each axis. */
+export function corner(x: Value, shape: Shape): Value {
+  return sliceBox(
+    x,
+    shape.map(() => 0),
+    shape,
+  );
 }
 
 /** `count` elements of one axis. */
@@ -196,6 +213,20 @@ export function padAxis(
 ): Value {
   const only = (count: number): number[] => x.shape.map((_, i) => (i === axis ? count : 0));
   return padBox(x, only(before), only(after), value, only(between));
+}
+
+/** Adds zeros after the last element of each axis, or crops it. */
+export function padEnds(x: Value, after: readonly number[]): Value {
+  return padBox(
+    x,
+    after.map(() => 0),
+    after,
+  );
+}
+
+/** Moves elements `by` places up an axis, and fills the places that they leave. */
+export function shiftAxis(x: Value, axis: number, by: number, fill: number): Value {
+  return padAxis(x, axis, by, -by, fill);
 }
 
 export function filled(shape: Shape, value: number, dtype: DType): Value {

@@ -3,6 +3,7 @@
 import { badInput, TilewrightError } from "../ir/base/errors.js";
 import { showValue, suggest } from "../ir/base/messages.js";
 import type { Hints, Origin } from "../ir/graph/graph.js";
+import { locationOf } from "../ir/graph/names.js";
 import { userSource } from "./source.js";
 
 export interface Scope {
@@ -35,8 +36,8 @@ export function inScope<T>(inner: Scope, fn: () => T): T {
   }
 }
 
-function locate(error: TilewrightError, { path, source }: Origin): TilewrightError {
-  const place = [path && `in ${path}`, source && `at ${source}`].filter(Boolean).join(" ");
+function locate(error: TilewrightError, origin: Origin): TilewrightError {
+  const place = locationOf(origin);
   if (!place || located.has(error)) return error;
   const placed = new TilewrightError(error.code, `${error.message} (${place})`, { cause: error.cause });
   located.add(placed);

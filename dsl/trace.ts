@@ -86,7 +86,7 @@ export function traceGraph(
   return inScope({ ...EMPTY_SCOPE, training }, () => inFrame(frame, build));
 }
 
-function isRecord(given: unknown): boolean {
+function holdsNames(given: unknown): boolean {
   return (
     typeof given === "object" &&
     given !== null &&
@@ -95,7 +95,7 @@ function isRecord(given: unknown): boolean {
 }
 
 function addInputs(frame: Frame, inputs: InputTypes, fn: unknown): [string, Value][] {
-  if (!isRecord(inputs) || typeof fn !== "function")
+  if (!holdsNames(inputs) || typeof fn !== "function")
     throw refuse(
       "expected inputs by name and a function, as in trace({ x: f32(2, 3) }, ({ x }) => ({ y: x.relu() }))",
     );
@@ -114,7 +114,7 @@ function addInputs(frame: Frame, inputs: InputTypes, fn: unknown): [string, Valu
 }
 
 function addResults(results: Readonly<Record<string, Value>>): void {
-  if (!isRecord(results))
+  if (!holdsNames(results))
     throw refuse(
       `the function must return tensors by name, as in ({ x }) => ({ y: x.relu() }), but returned ${describe(results)}`,
     );

@@ -68,18 +68,18 @@ function noData(value: Value): never {
 
 /** A node's result or a body's parameter. */
 class Traced extends Value {
-  readonly #home: Frame;
+  readonly #owner: Frame;
 
-  constructor(type: TensorType, home: Frame) {
+  constructor(type: TensorType, owner: Frame) {
     super(type);
-    this.#home = home;
+    this.#owner = owner;
   }
 
   enter(frame: Frame): ValueId {
     for (let outer = frame.parent; outer; outer = outer.parent)
-      if (outer === this.#home) return frame.capture(this);
+      if (outer === this.#owner) return frame.capture(this);
     throw refuse(
-      this.#home.root === frame.root
+      this.#owner.root === frame.root
         ? `this ${showType(this)} was made inside a loop, cond, call or transform and is used outside it; return it from the body`
         : `this ${showType(this)} belongs to another trace; compute it in this one, or pass it as an input`,
     );

@@ -21,7 +21,7 @@ const LONG_SEND_WORDS = 4096;
 /** Code stays on a tile for good, so while memory is plentiful searches count each byte of it as this many cycles. */
 export const CYCLES_PER_CODE_BYTE = 1;
 
-export function isCodeDear({ cyclesPerCodeByte }: Pick<Limits, "cyclesPerCodeByte">): boolean {
+export function isCodeCostly({ cyclesPerCodeByte }: Pick<Limits, "cyclesPerCodeByte">): boolean {
   return cyclesPerCodeByte > CYCLES_PER_CODE_BYTE;
 }
 

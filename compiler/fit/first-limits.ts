@@ -15,7 +15,7 @@ const OVERHEAD_BYTES = { fixed: 14_000, eachDistinctProduct: 3100, eachProduct: 
 const PIPELINED_OVERHEAD = 1.4;
 /** Memory is short if less than this share of a tile is left for the temporaries of products. */
 const AMPLE_SHARE = 0.2;
-/** Code is dear once it is expected to fill this share of its region. */
+/** Code is costly once it is expected to fill this share of its region. */
 const CROWDED_SHARE = { whenShort: 0.55, otherwise: 0.85 } as const;
 /** A function's variables have one address for all its calls, so many functions leave wider gaps. */
 const CROWDED_GAP_SHARE = 0.04;

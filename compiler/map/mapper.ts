@@ -4,7 +4,7 @@ import type { ResolvedOptions } from "../../ir/program/options.js";
 import type { TileGroup, VariableId } from "../../ir/program/program.js";
 import { type Target, targetNamed } from "../../ir/program/target.js";
 import type { Block } from "../../ir/vertex/kinds/bound.js";
-import { isCodeDear } from "../cost/exchange-cost.js";
+import { isCodeCostly } from "../cost/exchange-cost.js";
 import type { Layout } from "../layout/layout.js";
 import { MappedBuilder } from "../mapped/builder.js";
 import type { MappedOp } from "../mapped/graph.js";
@@ -83,8 +83,8 @@ export class Mapper extends MappedBuilder {
       this.journal.set(this.nextTiles, group, start + count + (count % 2));
       return start;
     };
-    // Large ops seldom reach the last tiles. Where code is dear, small ones go there and leave the others free of theirs.
-    if (!persistent && isCodeDear(this.limits)) {
+    // Large ops seldom reach the last tiles. Where code is costly, small ones go there and leave the others free of theirs.
+    if (!persistent && isCodeCostly(this.limits)) {
       const pairsSpare = Math.max(1, Math.floor((SPARE_SHARE * tileCount - count) / 2));
       return this.column(
         count,

@@ -8,7 +8,7 @@
 //
 // Each unit has casts of its own, so the body must be simplified before this pass and not after it.
 
-import { array, type HostArray } from "../../ir/base/array.js";
+import { convertArray } from "../../ir/base/array.js";
 import type { DType } from "../../ir/base/dtype.js";
 import { clampToHalf } from "../../ir/base/half.js";
 import { isComparison } from "../../ir/base/scalar-ops.js";
@@ -122,7 +122,7 @@ class Narrowing {
     if (byHost && (op.kind === "input" || op.kind === "state"))
       return this.into.source(op, { ...this.body.types[id], dtype: "f16" }, origin, hints);
     if (own && form === "narrow" && op.kind === "constant" && this.plan.values[id].kind === Kind.constant)
-      return new Writer(this.into, node).add({ kind: "constant", value: halved(op.value) });
+      return new Writer(this.into, node).add({ kind: "constant", value: convertArray(op.value, "f16") });
     const w = new Writer(this.into, node);
     if (form === "narrow") return w.cast(this.get(id, "finite", node), "f16");
     return limited(w, this.get(id, "wide", node), HUGE);
@@ -254,10 +254,6 @@ class Narrowing {
       params: offered.filter((_, at) => kept[at]),
     };
   }
-}
-
-function halved(value: HostArray): HostArray {
-  return array(Array.from(value.data), value.shape, "f16");
 }
 
 export function half(body: Body, outputMode: OutputMode): Body {

@@ -1,5 +1,5 @@
 // Block-sparse matrices on the host.
-import { array, HostArray } from "../../ir/base/array.js";
+import { array, convertArray, HostArray } from "../../ir/base/array.js";
 import { isFloat, STORAGE } from "../../ir/base/dtype.js";
 import { range, sameShape, showShape, showType } from "../../ir/base/shape.js";
 import { checkCount, op, refuse } from "../scope.js";
@@ -101,7 +101,7 @@ export function blockCooToDense(sparse: BlockCoo): HostArray {
         for (let j = 0; j < size; j++)
           dense[((row * size + i) * columns + column) * size + j] += values[(at * size + i) * size + j];
     const shape = [rows * size, columns * size];
-    return sparse.values.dtype === "f32" ? array(dense, shape) : array(Array.from(dense), shape, "f16");
+    return convertArray(array(dense, shape), sparse.values.dtype);
   });
 }
 

@@ -1,4 +1,5 @@
 // Low-precision float formats, simulated in the tensor's own type.
+
 import type { DType } from "../../ir/base/dtype.js";
 import { type Shape, sameShape, showType } from "../../ir/base/shape.js";
 import { roundToFormat } from "../../ir/graph/rounding.js";
@@ -6,7 +7,7 @@ import { customGradient } from "../autodiff/custom.js";
 import { checkFloat } from "../functional/shared.js";
 import { maximum, minimum, ne, rand, where } from "../ops/index.js";
 import { inF32 } from "../ops/operands.js";
-import { convert, emit1, filled } from "../primitives.js";
+import { convert, emit1, filled, zerosFor } from "../primitives.js";
 import { checkCount, checkOptionNames, op, refuse } from "../scope.js";
 import { type Tensor, typed } from "../tensor.js";
 import { checkValue, describe, type Value } from "../value.js";
@@ -92,8 +93,7 @@ function form<Options extends QuantiseOptions>(
       const { fwd = true, bwd } = fixed ?? options;
       if (typeof fwd !== "boolean" || (bwd !== undefined && typeof bwd !== "boolean"))
         throw refuse(`fwd and bwd must be true or false, but are ${describe(fwd)} and ${describe(bwd)}`);
-      const backward = (g: Value): Value =>
-        bwd === undefined ? filled(g.shape, 0, g.dtype) : bwd ? quantise(g) : g;
+      const backward = (g: Value): Value => (bwd === undefined ? zerosFor(g) : bwd ? quantise(g) : g);
       return typed(customGradient([x], fwd ? quantise : (same) => same, (g) => [backward(g)]));
     });
 }

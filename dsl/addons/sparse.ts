@@ -3,8 +3,10 @@
 // The pattern is known, so an exchange brings each block the rows of the dense operand that it meets,
 // and what is left is dense. Rows of blocks differ in length, so each is split into powers of two:
 // 21 blocks are runs of 16, 4 and 1. Runs of one length make one batched product, with no padding.
-import { array } from "../../ir/base/array.js";
+
+import { array, convertArray } from "../../ir/base/array.js";
 import type { DType } from "../../ir/base/dtype.js";
+import { addToGroup } from "../../ir/base/grouped.js";
 import { product, range, showShape, showType } from "../../ir/base/shape.js";
 import { customGradient } from "../autodiff/custom.js";
 import { checkFloat } from "../functional/shared.js";
@@ -24,9 +26,7 @@ function runsOf(sparse: BlockCoo): Map<number, Block[][]> {
   for (const row of rows)
     while (row.length) {
       const length = row.length & -row.length;
-      const known = runs.get(length) ?? [];
-      known.push(row.splice(0, length));
-      runs.set(length, known);
+      addToGroup(runs, length, row.splice(0, length));
     }
   return runs;
 }
@@ -65,7 +65,7 @@ function timesTransposed(dense: Value, sparse: BlockCoo): Value {
         for (let row = 0, from = at * area; row < size; row++, from += size)
           data.set(values.subarray(from, from + size), ((i * size + row) * length + j) * size);
     const shape = [runs.length, size, length * size];
-    const blocks = constant(dtype === "f32" ? array(data, shape) : array(Array.from(data), shape, dtype));
+    const blocks = constant(convertArray(array(data, shape), dtype));
     const met = range(length).map((i) =>
       takeRows(
         slabs,

@@ -1,9 +1,10 @@
 // Gradients of `call` and `cond`: the same op again, over backward bodies.
+
 import { sameType, showType } from "../../ir/base/shape.js";
 import { type Body, isOp, type Node } from "../../ir/graph/graph.js";
 import { closeBody, type OpenBody, outerValues, settle, traceBody } from "../body.js";
 import { sameData } from "../finish.js";
-import { emit, filled } from "../primitives.js";
+import { emit, filled, zerosFor } from "../primitives.js";
 import { refuse } from "../scope.js";
 import { currentFrame, describe, inFrame, Value } from "../value.js";
 import { type CustomRule, customRuleOf } from "./custom.js";
@@ -68,7 +69,7 @@ function differentiate(body: Body, step: Omit<Step, "op">, wanted: readonly numb
       wanted.map((i) => body.params[i]),
     );
     reached = terms.map(Boolean);
-    return terms.map((term, i) => term ?? filled(args[wanted[i]].shape, 0, args[wanted[i]].dtype));
+    return terms.map((term, i) => term ?? zerosFor(args[wanted[i]]));
   });
   const branch: Branch = { body, tape, backward, reached, kept: [] };
   return branch;

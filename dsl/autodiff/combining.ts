@@ -8,14 +8,15 @@ import {
   filled,
   gatherRows,
   iota,
-  padAxis,
   reduce,
   reverse,
   scan,
   scatterRows,
+  shiftAxis,
   stretch,
   withOrder,
   withShape,
+  withTrailingAxes,
   zerosFor,
 } from "../primitives.js";
 import type { Value } from "../value.js";
@@ -23,9 +24,6 @@ import type { Rule } from "./rule.js";
 
 const scanBack = (fn: "add" | "mul", x: Value, axis: number): Value =>
   reverse(scan(fn, reverse(x, [axis]), axis), [axis]);
-
-/** Moves elements `by` places up an axis. */
-const shifted = (x: Value, axis: number, by: number, fill: number): Value => padAxis(x, axis, by, -by, fill);
 
 /** For each element, the product of the others. Without a division, it is right at zeros too. */
 function productOfOthers(x: Value, axes: readonly number[]): Value {
@@ -35,8 +33,8 @@ function productOfOthers(x: Value, axes: readonly number[]): Value {
   const last = kept.length;
   const rows = withShape(moved, [...moved.shape.slice(0, last), product(moved.shape.slice(last))]);
   const others = mul(
-    shifted(scan("mul", rows, last), last, 1, 1),
-    shifted(scanBack("mul", rows, last), last, -1, 1),
+    shiftAxis(scan("mul", rows, last), last, 1, 1),
+    shiftAxis(scanBack("mul", rows, last), last, -1, 1),
   );
   return withOrder(withShape(others, moved.shape), inverse(order));
 }
@@ -65,12 +63,12 @@ export const scanRule: Rule<"scan"> = ({ op: { fn, axis }, inputs: [x], y, g, gi
     if (fn === "add") return scanBack("add", g, axis);
     if (fn !== "mul") return sentBack(g, scan("max", where(eq(x, y), iota(x.shape, axis), 0), axis), x, axis);
     // Solves s[i] = g[i] + x[i + 1] · s[i + 1] by doubling, which needs no division by x.
-    let [sum, factor] = [g, shifted(x, axis, -1, 0)];
+    let [sum, factor] = [g, shiftAxis(x, axis, -1, 0)];
     for (let reach = 1; reach < x.shape[axis]; reach *= 2) {
-      sum = add(sum, mul(factor, shifted(sum, axis, -reach, 0)));
-      factor = mul(factor, shifted(factor, axis, -reach, 0));
+      sum = add(sum, mul(factor, shiftAxis(sum, axis, -reach, 0)));
+      factor = mul(factor, shiftAxis(factor, axis, -reach, 0));
     }
-    return mul(sum, shifted(y, axis, 1, 1));
+    return mul(sum, shiftAxis(y, axis, 1, 1));
   });
 
 export const sortRule: Rule<"sort"> = ({ node, inputs: [x], g, give, pass }) =>
@@ -100,14 +98,7 @@ export const scatterRule: Rule<"scatter"> = ({ op: { fn, batchRank }, inputs, y,
       // Of several writes to one row, only the last has any effect.
       const turn = withShape(iota([...batch, lookups], batchRank), indices.shape);
       const last = eq(pick(put("set", filled(table.shape.slice(0, batchRank + 1), 0, "i32"), turn)), turn);
-      return where(
-        withShape(
-          last,
-          updates.shape.map((_, i) => indices.shape[i] ?? 1),
-        ),
-        pick(g),
-        0,
-      );
+      return where(withTrailingAxes(last, updates.shape.length), pick(g), 0);
     });
   } else if (fn === "mul") {
     give(0, () => put("mul", g, updates));

@@ -1,9 +1,10 @@
 // Gradients of what has been traced so far. They are ordinary nodes, so they can be differentiated again.
+
 import { isFloat } from "../../ir/base/dtype.js";
 import { product, showType } from "../../ir/base/shape.js";
 import { div } from "../ops/arithmetic.js";
 import { gradientOutputs } from "../outputs.js";
-import { convert, filled, withShape } from "../primitives.js";
+import { convert, filled, withShape, zerosFor } from "../primitives.js";
 import { currentScope, op, refuse } from "../scope.js";
 import { leavesOf, matching, type Tree } from "../tree.js";
 import type { Differentiable, ScalarLoss } from "../types/dtypes.js";
@@ -52,7 +53,7 @@ function pullBack(
   const found = sweep({ frame, read: (id) => frame.valueAt(id) }, seeds, all);
   for (const [i, anchor] of anchors.entries())
     anchor.gradient = inBackwardOf(anchor.scope, () => {
-      const gradient = found[wanted.length + i] ?? filled(anchor.value.shape, 0, anchor.value.dtype);
+      const gradient = found[wanted.length + i] ?? zerosFor(anchor.value);
       return scale ? convert(div(convert(gradient, "f32"), scale), gradient.dtype) : gradient;
     });
   return found.slice(0, wanted.length);
@@ -101,6 +102,6 @@ export function grad(output: Tree, tensors: readonly Value[], cotangent?: Tree):
       cotangent === undefined
         ? gradients(output as Value, tensors)
         : pullBack(leavesOf(output), matching(cotangent, output, SAME_AS_OUTPUT), tensors);
-    return found.map((gradient, i) => gradient ?? filled(tensors[i].shape, 0, tensors[i].dtype));
+    return found.map((gradient, i) => gradient ?? zerosFor(tensors[i]));
   });
 }

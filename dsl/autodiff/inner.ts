@@ -11,7 +11,7 @@ import { inBackwardOf, type Tape } from "./rule.js";
 
 /** A value of the current frame that is made only when an op uses it. */
 export class Lazy extends Value {
-  readonly #home = currentFrame();
+  readonly #owner = currentFrame();
   readonly #make: () => Value;
 
   constructor(type: TensorType, make: () => Value) {
@@ -20,7 +20,7 @@ export class Lazy extends Value {
   }
 
   enter(frame: Frame): ValueId {
-    return frame === this.#home ? inFrame(frame, () => frame.idOf(this.#make())) : frame.capture(this);
+    return frame === this.#owner ? inFrame(frame, () => frame.idOf(this.#make())) : frame.capture(this);
   }
 }
 
@@ -51,7 +51,7 @@ export class InnerTape implements Tape {
   readonly residuals: ValueId[] = [];
   private readonly producers: readonly (Node | undefined)[];
   private readonly values = new Map<ValueId, Value>();
-  private readonly home = currentFrame();
+  private readonly owner = currentFrame();
 
   constructor(
     body: Body,
@@ -66,7 +66,7 @@ export class InnerTape implements Tape {
   read(id: ValueId): Value {
     const value =
       this.values.get(id) ??
-      inFrame(this.home, () => new Lazy(this.frame.builder.types[id], () => this.make(id)));
+      inFrame(this.owner, () => new Lazy(this.frame.builder.types[id], () => this.make(id)));
     this.values.set(id, value);
     return value;
   }

@@ -1,4 +1,5 @@
 // Gradients of `dot` and `conv`. Each is the same primitive again.
+
 import { inverse, range } from "../../ir/base/shape.js";
 import {
   type AxisPair,
@@ -10,7 +11,7 @@ import {
 } from "../../ir/graph/graph.js";
 import { freeAxes } from "../../ir/graph/infer.js";
 import { transposedConv } from "../ops/transposed-conv.js";
-import { dot, emit1, sliceBox, withOrder } from "../primitives.js";
+import { corner, dot, emit1, withOrder } from "../primitives.js";
 import type { Value } from "../value.js";
 import type { Rule } from "./rule.js";
 
@@ -59,11 +60,7 @@ export const convRule: Rule<"conv"> = ({ node, op, inputs: [x, w], g, give, pass
   );
   give(1, () => {
     // The batch is summed over, and the result's gradient is the kernel.
-    const used = sliceBox(
-      x,
-      x.shape.map(() => 0),
-      [...x.shape.slice(0, 3), ...covered],
-    );
+    const used = corner(x, [...x.shape.slice(0, 3), ...covered]);
     const operands = [withOrder(used, [2, 1, 0, ...spatial]), withOrder(g, [1, 2, 0, ...spatial])];
     const product = emit1({ kind: "conv", strides: op.dilation, dilation: op.strides }, operands);
     return withOrder(product, [1, 2, 0, ...spatial]);

@@ -1,7 +1,8 @@
 // The running sum of each value's gradient.
+
 import { range, type Shape } from "../../ir/base/shape.js";
 import type { OpOf, ValueId } from "../../ir/graph/graph.js";
-import { concat, filled, map, padBox } from "../primitives.js";
+import { concat, filled, map, padAxis, padBox } from "../primitives.js";
 import { currentScope, inScope, type Scope } from "../scope.js";
 import type { Value } from "../value.js";
 
@@ -82,6 +83,5 @@ function joined(row: readonly Piece[], shape: Shape): Value {
     const gap = i === 0 ? 0 : piece.start - endOf(row[i - 1]);
     return gap ? [filled(shape.with(axis, gap), 0, gradient.dtype), piece.gradient] : [piece.gradient];
   });
-  const only = (count: number): number[] => shape.map((_, i) => (i === axis ? count : 0));
-  return padBox(concat(parts, axis), only(start), only(shape[axis] - endOf(row[row.length - 1])));
+  return padAxis(concat(parts, axis), axis, start, shape[axis] - endOf(row[row.length - 1]));
 }

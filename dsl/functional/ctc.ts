@@ -1,5 +1,6 @@
 // Connectionist temporal classification (Graves et al., 2006): the loss, and two decoders.
 // All take log-probabilities [time, batch, classes], and each sequence's length.
+
 import { aBoolean, aWholeNumber } from "../../ir/base/checks.js";
 import { showType } from "../../ir/base/shape.js";
 import { forLoop } from "../control.js";
@@ -40,7 +41,7 @@ import {
   where,
 } from "../ops/index.js";
 import { tensorOp } from "../ops/operands.js";
-import { convert, iota, padAxis, sliceAxis } from "../primitives.js";
+import { convert, iota, padAxis, shiftAxis, sliceAxis } from "../primitives.js";
 import { refuse } from "../scope.js";
 import { checkValue, type Value } from "../value.js";
 import {
@@ -76,9 +77,6 @@ function sizesOf(logProbs: Value): { time: number; batch: number; classes: numbe
 const column = (x: Value): Value => unsqueeze(x, -1);
 const logAdd = (...terms: Value[]): Value => logsumexp(stack(terms), 0);
 const isPossible = (score: Value): Value => gt(score, LOG_ZERO / 2);
-/** Moves the rows of a matrix to the right. */
-const shifted = (x: Value, count: number, fill: number): Value => padAxis(x, 1, count, -count, fill);
-
 /** `targets` is [batch, longest target], padded with anything. */
 export const ctcLoss = tensorOp(
   "ctcLoss",
@@ -97,13 +95,13 @@ export const ctcLoss = tensorOp(
     // The states of a path: the labels, with blanks around and between them.
     const states = longest ? padAxis(labels, 1, 1, 1, blank, 1) : full([batch, 1], blank, "i32");
     const place = iota(states.shape, 1);
-    const canSkip = ne(states, shifted(states, 2, blank));
+    const canSkip = ne(states, shiftAxis(states, 1, 2, blank));
     const emitted = gather(wide(logProbs), 2, expand(states, [time, ...states.shape]));
     const scores = forLoop(time, where(eq(place, 0), 0, LOG_ZERO), (old, t) => {
       const arrived = logAdd(
         old,
-        shifted(old, 1, LOG_ZERO),
-        where(canSkip, shifted(old, 2, LOG_ZERO), LOG_ZERO),
+        shiftAxis(old, 1, 1, LOG_ZERO),
+        where(canSkip, shiftAxis(old, 1, 2, LOG_ZERO), LOG_ZERO),
       );
       return where(column(lt(t, frames)), atLeast(add(arrived, indexSelect(emitted, 0, t)), LOG_ZERO), old);
     });
@@ -129,7 +127,7 @@ export const ctcGreedyDecode = tensorOp(
     const { blank = 0 } = given(options, { blank: aWholeNumber(0, classes - 1) });
     const best = transpose(argmax(logProbs, 2));
     const inside = lt(iota([time], 0), column(integers(inputLengths, [batch], "the input lengths")));
-    const kept = logicalAnd(inside, logicalAnd(ne(best, blank), ne(best, shifted(best, 1, blank))));
+    const kept = logicalAnd(inside, logicalAnd(ne(best, blank), ne(best, shiftAxis(best, 1, 1, blank))));
     const lengths = sum(kept, 1);
     // The dropped frames fill the row from its end, so that every write has a place of its own.
     const earlier = cumsum(kept, 1);

@@ -1,11 +1,12 @@
 // What several layers do with their arguments.
+
 import { array } from "../../ir/base/array.js";
 import { type Check, oneOf } from "../../ir/base/checks.js";
 import { isFloat, isInt } from "../../ir/base/dtype.js";
 import { type Shape, sameShape, showShape, showType } from "../../ir/base/shape.js";
 import { parseOptions } from "../nn/options.js";
 import { le, mean, sum, where } from "../ops/index.js";
-import { constant, convert, withShape } from "../primitives.js";
+import { constant, convert, withTrailingAxes } from "../primitives.js";
 import { currentScope, refuse } from "../scope.js";
 import { checkValue, describe, Value } from "../value.js";
 
@@ -44,7 +45,7 @@ export const atLeast = (x: Value, least: number): Value => where(le(x, least), l
 
 /** A vector shaped to broadcast along one axis of a tensor of this rank. */
 export function along(vector: Value, axis: number, rank: number): Value {
-  return withShape(vector, [...vector.shape, ...Array(rank - axis - vector.shape.length).fill(1)]);
+  return withTrailingAxes(vector, rank - axis);
 }
 
 export function vectorOf(values: readonly number[]): Value {

@@ -1,7 +1,9 @@
 // Checks of the arguments of layers and optimisers, which may come from plain JavaScript.
+
 import { aNumber, anObject, aWholeNumber, type Check, oneOf, satisfying } from "../../ir/base/checks.js";
 import { badInput, TilewrightError } from "../../ir/base/errors.js";
 import { showValue } from "../../ir/base/messages.js";
+import { definedFields } from "../../ir/base/records.js";
 
 /** One size for every spatial axis, or one for each. */
 export type Sizes = number | readonly number[];
@@ -28,7 +30,7 @@ export function parseOptions<T extends object>(
   } catch (error) {
     throw error instanceof TilewrightError ? badInput(`${owner}: ${error.message}`) : error;
   }
-  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as T;
+  return definedFields(options);
 }
 
 export function checkCounts(owner: string, counts: Readonly<Record<string, unknown>>): void {

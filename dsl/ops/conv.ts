@@ -1,6 +1,6 @@
 // Convolutions over any number of spatial axes, in PyTorch's layouts.
 
-import { product, range, type Shape, showShape, showType } from "../../ir/base/shape.js";
+import { product, range, type Shape, sameShape, showShape, showType } from "../../ir/base/shape.js";
 import type { PlanOptions, Window } from "../../ir/graph/graph.js";
 import { emit1, padBox, withOrder, withShape } from "../primitives.js";
 import { checkCount, refuse } from "../scope.js";
@@ -97,7 +97,7 @@ function ungroup(y: Value, input: Value, bias: Value | undefined): Value {
   const shape = [groups * channels, ...space];
   const result = withShape(y, input.shape.length === shape.length ? shape : [batch, ...shape]);
   if (bias === undefined) return result;
-  if (showShape(checkValue(bias).shape) !== showShape([shape[0]]))
+  if (!sameShape(checkValue(bias).shape, [shape[0]]))
     throw refuse(`the bias must have shape [${shape[0]}], but is ${showType(bias)}`);
   return add(result, withShape(bias, [shape[0], ...space.map(() => 1)]));
 }

@@ -1,16 +1,17 @@
 // Reading and writing at positions computed on the device. Out of range, a read gives zero and a
 // write is dropped.
+
 import { isFloat, isInt } from "../../ir/base/dtype.js";
 import { type Combiner, identityOf } from "../../ir/base/scalar-ops.js";
 import { product, range, type Shape, sameShape, showShape, showType } from "../../ir/base/shape.js";
 import {
   convert,
+  corner,
   filled,
   gatherRows,
   iota,
-  padBox,
+  padEnds,
   scatterRows,
-  sliceBox,
   withOrder,
   withShape,
 } from "../primitives.js";
@@ -34,13 +35,6 @@ function covered(x: Value, axis: number, index: Value): Shape {
     `the index must have the rank of ${showType(x)} and be no larger outside axis ${axis}, but is ${showType(index)}`,
   );
 }
-
-const corner = (x: Value, shape: Shape): Value =>
-  sliceBox(
-    x,
-    shape.map(() => 0),
-    shape,
-  );
 
 /** For axis 1, `result[i][j] = x[i][index[i][j]]`. */
 export const gather = tensorOp("gather", (x, along: number, given: Value) => {
@@ -75,9 +69,8 @@ function scatterElements(
   const inside = shape.map((size, i) => lt(iota(x.shape, i), size)).reduce((a, b) => logicalAnd(a, b));
   return where(
     inside,
-    padBox(
+    padEnds(
       result,
-      shape.map(() => 0),
       shape.map((size, i) => x.shape[i] - size),
     ),
     x,

@@ -1,7 +1,8 @@
 // Reductions over the rows that share an id, as graph networks need them. An id out of range is in no segment.
+
 import { isFloat, RANGE } from "../../ir/base/dtype.js";
 import { showType } from "../../ir/base/shape.js";
-import { convert, filled, scatterRows, withShape } from "../primitives.js";
+import { convert, filled, scatterRows, withTrailingAxes } from "../primitives.js";
 import { refuse } from "../scope.js";
 import type { Value } from "../value.js";
 import { detach, div, ge, gt, logicalAnd, lt, maximum, sub, where } from "./arithmetic.js";
@@ -9,20 +10,12 @@ import { exp } from "./functions.js";
 import { indexSelect, segmentSum } from "./indexing.js";
 import { inF32, tensorOp } from "./operands.js";
 
-/** Adds axes of size 1 at the end, up to the rank of `like`. */
-function column(x: Value, like: Value): Value {
-  return withShape(
-    x,
-    like.shape.map((_, axis) => x.shape[axis] ?? 1),
-  );
-}
-
 /** Row i of the result is the mean of the rows of `x` whose id is i, or zero if there are none. */
 export const segmentMean = tensorOp("segmentMean", (x, ids: Value, segments: number) =>
   inF32(x, (wide) => {
     const totals = segmentSum(wide, ids, segments);
     const counts = segmentSum(filled(ids.shape, 1, "f32"), ids, segments);
-    return div(totals, column(maximum(counts, 1), totals));
+    return div(totals, withTrailingAxes(maximum(counts, 1), totals.shape.length));
   }),
 );
 
@@ -35,7 +28,7 @@ export const segmentSoftmax = tensorOp("segmentSoftmax", (x, ids: Value, segment
     const rows = convert(ids, "i32");
     const tops = scatterRows("max", filled(shape, RANGE.f32[0], "f32"), rows, detach(wide));
     const shifted = sub(wide, indexSelect(where(gt(tops, -Infinity), tops, 0), 0, rows));
-    const inside = column(logicalAnd(ge(rows, 0), lt(rows, segments)), x);
+    const inside = withTrailingAxes(logicalAnd(ge(rows, 0), lt(rows, segments)), x.shape.length);
     const weights = exp(where(inside, shifted, -Infinity));
     // The greatest weight of a segment is 1, so a total is less only if all its rows are masked.
     const totals = indexSelect(segmentSum(weights, rows, segments), 0, rows);

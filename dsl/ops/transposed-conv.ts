@@ -3,9 +3,10 @@
 // Putting stride - 1 zeros between the elements would leave the tiles multiplying mostly zeros. So
 // output q · stride + r, for each phase r, is computed as a channel of its own from the taps r,
 // r + stride, ..., and the phases are then interleaved.
+
 import { ceilDiv, product, range, type Shape } from "../../ir/base/shape.js";
 import type { PlanOptions, Window } from "../../ir/graph/graph.js";
-import { emit1, padBox, reverse, sliceBox, withOrder, withShape } from "../primitives.js";
+import { emit1, padBox, padEnds, reverse, sliceBox, withOrder, withShape } from "../primitives.js";
 import type { Value } from "../value.js";
 
 /** No padding on the batch, group and channel axes of the `conv` primitive. */
@@ -52,11 +53,7 @@ export function transposedConv(
   const phases = each("phases");
 
   // [groups, summed, channels, ...(taps, phases)] becomes [groups, phases × channels, summed, ...taps].
-  const whole = padBox(
-    w,
-    w.shape.map(() => 0),
-    [...NO_LEAD, ...each("extraTaps")],
-  );
+  const whole = padEnds(w, [...NO_LEAD, ...each("extraTaps")]);
   const cut = withShape(whole, [groups, summed, channels, ...pairs(each("taps"), phases)]);
   const tapAxes = range(rank).map((i) => 3 + 2 * i);
   const turned = withOrder(cut, [0, ...tapAxes.map((axis) => axis + 1), 2, 1, ...tapAxes]);
@@ -78,11 +75,7 @@ export function transposedConv(
   const woven = withOrder(apart, [0, 1, 2 + rank, ...pairs(range(rank, 3 + rank), range(rank, 2))]);
   // A kernel shorter than the stride leaves phases that are all zeros.
   const gaps = axes.flatMap((axis) => [0, axis.period - axis.phases]);
-  const full = padBox(
-    woven,
-    woven.shape.map(() => 0),
-    [...NO_LEAD, ...gaps],
-  );
+  const full = padEnds(woven, [...NO_LEAD, ...gaps]);
   const merged = withShape(full, [...lead, ...space.map((count, i) => count * axes[i].period)]);
   return sliceBox(merged, [...NO_LEAD, ...each("start")], [...lead, ...each("length")]);
 }

@@ -1,4 +1,5 @@
 // What pooling needs beyond the `windows` primitive.
+
 import { array } from "../../ir/base/array.js";
 import { ceilDiv, product, range, type Shape, stridesOf } from "../../ir/base/shape.js";
 import type { Window } from "../../ir/graph/graph.js";
@@ -9,6 +10,7 @@ import {
   map,
   padAxis,
   padBox,
+  padEnds,
   reduce,
   sliceAxis,
   stretch,
@@ -148,9 +150,8 @@ function poolGradient(g: Value, shape: Shape, size: Shape, window: Window, winne
   const summed = range(counts.length, space.length - counts.length);
   const sums = reduce("add", isOwn ? where(isOwn, covering(g), 0) : covering(g), summed);
   const whole = withShape(sums, [...lead, ...covers.map(({ rows, stride }) => rows * stride)]);
-  return padBox(
+  return padEnds(
     whole,
-    shape.map(() => 0),
     shape.map((length, axis) => length - whole.shape[axis]),
   );
 }

@@ -3,10 +3,11 @@
 // The chip's f16 has no infinity: an overflow saturates at 65504, or gives NaN. So gradients are
 // compared with that limit, in their own type. The same nodes then serve when the `half` option
 // narrows an f32 graph later.
+
 import { HALF_MAX } from "../../ir/base/dtype.js";
 import { isOp } from "../../ir/graph/graph.js";
 import { abs, add, clamp, eq, lt, max, mul, where } from "../ops/index.js";
-import { accumulate, filled, scatterRows } from "../primitives.js";
+import { accumulate, filled, scatterRows, zerosFor } from "../primitives.js";
 import { currentScope, inScope } from "../scope.js";
 import { currentFrame, type Value } from "../value.js";
 
@@ -29,16 +30,16 @@ export function pressureOf(gradient: Value): Value {
  * A tied table's gradient is that of its lookups, scattered into that of its other uses. Watching each by itself
  * lets a pipeline accumulate them in their own stages, since nothing then needs their sum for one micro batch.
  */
-export function termsOf(gradient: Value): Value[] {
+export function gradientTermsOf(gradient: Value): Value[] {
   const frame = currentFrame();
   const node = frame.builder.producer(frame.idOf(gradient));
   if (!isOp(node, "scatter") || node.op.fn !== "add") return [gradient];
   if (isOp(frame.builder.producer(node.inputs[0]), "broadcast")) return [gradient];
   const [table, indices, updates] = node.inputs.map((id) => frame.valueAt(id));
   const own = inScope({ ...currentScope(), origin: node.origin, hints: node.hints }, () =>
-    scatterRows("add", filled(table.shape, 0, table.dtype), indices, updates, node.op.batchRank),
+    scatterRows("add", zerosFor(table), indices, updates, node.op.batchRank),
   );
-  return [...termsOf(table), own];
+  return [...gradientTermsOf(table), own];
 }
 
 /** The total over a step's micro batches and replicas, which therefore all decide alike. */

@@ -2,9 +2,11 @@
 //
 // Their keys, such as "optimizer.sgd+nesterov.0.lr", spell out the choices that were compiled in and
 // the parameter group. So a graph's list of states is enough to tell which optimisers fit it.
+
 import { array, type HostArray } from "../../ir/base/array.js";
 import { badInput } from "../../ir/base/errors.js";
 import { showValue } from "../../ir/base/messages.js";
+import { definedFields } from "../../ir/base/records.js";
 import type { State } from "../../ir/graph/graph.js";
 import { hashText } from "../nn/init.js";
 import { type Hyperparameters, Optimizer } from "./optimizer.js";
@@ -37,9 +39,7 @@ function variantOf({ kind, options, method }: Optimizer): string {
 
 /** The optimiser's own values, as group 0, and then each group's. */
 export function groupsOf({ options }: Optimizer): Hyperparameters[] {
-  const given = (group: object): object =>
-    Object.fromEntries(Object.entries(group).filter(([, v]) => v !== undefined));
-  return [options, ...(options.groups ?? []).map((group) => ({ ...options, ...given(group) }))];
+  return [options, ...(options.groups ?? []).map((group) => ({ ...options, ...definedFields(group) }))];
 }
 
 /** Finite, so that it raises no trap, and beyond any gradient's norm. */

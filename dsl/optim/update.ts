@@ -1,5 +1,6 @@
 // Adds the backward pass and the update to a traced forward pass:
 // gradients -> accumulate -> unscale -> clip -> rule -> assign, once in every step.
+
 import type { HostArray } from "../../ir/base/array.js";
 import { aListOf, aWholeNumber, oneOf } from "../../ir/base/checks.js";
 import { isFloat } from "../../ir/base/dtype.js";
@@ -7,6 +8,7 @@ import { badInput } from "../../ir/base/errors.js";
 import { suggest } from "../../ir/base/messages.js";
 import { type Shape, sameShape, showShape, type TensorType } from "../../ir/base/shape.js";
 import type { Grouping } from "../../ir/graph/graph.js";
+import { isProduct } from "../../ir/graph/products.js";
 import { StateCell } from "../../ir/graph/state.js";
 import { gradients } from "../autodiff/grad.js";
 import { aFiniteNumber, checkName, parseOptions } from "../nn/options.js";
@@ -17,7 +19,7 @@ import { refuse, scoped } from "../scope.js";
 import { currentFrame, describe, Value } from "../value.js";
 import { storedType, usedVariables, Variable } from "../variable.js";
 import { fromRoot, rootName, rootOf, roundingThreshold, toRoot } from "./half-moments.js";
-import { isSound, nextScale, overStep, pressureOf, termsOf, total } from "./loss-scale.js";
+import { gradientTermsOf, isSound, nextScale, overStep, pressureOf, total } from "./loss-scale.js";
 import type { Optimizer, ParameterSelector } from "./optimizer.js";
 import type { Remember, Update } from "./rules.js";
 import { allSettings, groupsOf, settingKey } from "./settings.js";
@@ -169,14 +171,12 @@ class Step {
       );
     if (scale) {
       // A product that saturates on the way would leave wrong gradients that look sound.
-      const products = frame.builder.nodes
-        .slice(forwardCount)
-        .filter(({ op }) => op.kind === "dot" || op.kind === "conv");
+      const products = frame.builder.nodes.slice(forwardCount).filter(isProduct);
       const watched = new Map(products.map((node) => [frame.valueAt(node.outputs[0]), node]));
       for (const [value, { origin, hints }] of watched)
         scoped({ path: origin.path, hints }, () => this.watch(value));
       for (const [i, gradient] of found.entries()) {
-        const terms = gradient ? termsOf(gradient) : [];
+        const terms = gradient ? gradientTermsOf(gradient) : [];
         atLayer(wanted[i], () => {
           for (const term of terms) if (!watched.has(term)) this.watch(term);
           if (terms.length > 1)

@@ -6,7 +6,7 @@ import { apply, int, plus, times, VertexBuilder } from "../../ir/vertex/build.js
 import { computeType, type Expr, type Field, type LoopVertex, type ScalarType } from "../../ir/vertex/ir.js";
 import { refuse } from "../scope.js";
 import { describe } from "../value.js";
-import { type Block, exprOf, type Home, type Operand, type Scalar, Term, typeAmong } from "./scalar.js";
+import { type Block, exprOf, type OpenVertex, type Operand, type Scalar, Term, typeAmong } from "./scalar.js";
 
 type Index = Operand<"i32">;
 type Counters = Scalar<"i32">[];
@@ -59,7 +59,7 @@ export interface VertexBody {
 type Place = "outside" | "statements" | "term" | "done";
 const COMBINERS: readonly Combiner[] = ["add", "mul", "min", "max", "and", "or"];
 
-export class BodyWriter implements Home {
+export class BodyWriter implements OpenVertex {
   private readonly b = new VertexBuilder();
   private block: Block = { open: true };
   private place: Place = "outside";

@@ -48,7 +48,7 @@ export interface Block {
 }
 
 /** The body under construction. */
-export interface Home {
+export interface OpenVertex {
   /** Gives an expression a name in the current block. */
   bind(expr: Expr): Term;
 }
@@ -59,7 +59,7 @@ const SCALAR_TYPES: readonly ScalarType[] = ["f32", "i32", "u32", "bool"];
 export class Term {
   constructor(
     private readonly expr: Expr,
-    readonly home: Home,
+    readonly vertex: OpenVertex,
     private readonly block: Block,
   ) {}
 
@@ -106,7 +106,7 @@ function method(name: string, op: ScalarOp, build: (x: Expr, argument: unknown) 
   Object.defineProperty(Term.prototype, name, {
     value(this: Term, argument: unknown): Term {
       if (!accepts(op, this.type)) throw refuse(`${name} is not defined for ${this.type}; cast it`);
-      return this.home.bind(build(this.read(), argument));
+      return this.vertex.bind(build(this.read(), argument));
     },
   });
 }

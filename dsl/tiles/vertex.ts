@@ -1,7 +1,9 @@
 // Custom vertices: one definition, from which come the simulator's kernel, the codelet and the cycles.
+
 import { isRecord } from "../../ir/base/checks.js";
 import type { DType } from "../../ir/base/dtype.js";
 import { suggest } from "../../ir/base/messages.js";
+import { mapRecord } from "../../ir/base/records.js";
 import { product, type Shape, sameType, showType, type TensorType } from "../../ir/base/shape.js";
 import type { OpOf } from "../../ir/graph/graph.js";
 import { withKey } from "../../ir/vertex/build.js";
@@ -61,13 +63,6 @@ export class Vertex<I extends DTypes = DTypes, O extends DTypes = DTypes, F exte
 }
 
 const definitions = new WeakMap<Vertex, Definition>();
-
-function mapRecord<T, R>(
-  record: Readonly<Record<string, T>>,
-  change: (value: T, name: string) => R,
-): Record<string, R> {
-  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, change(value, name)]));
-}
 
 function checkRecord(what: string, given: unknown): void {
   if (!isRecord(given) || given instanceof Value)

@@ -3,6 +3,7 @@
 // Where the examples disagree about a branch or a loop's end, all of them run it, and `select` keeps
 // what each should have. An example that should not run takes the operands of one that should. So a body
 // never sees values that its condition rules out: no NaN reaches a gradient, and inner loops end.
+
 import type { TensorType } from "../../ir/base/shape.js";
 import { type Body, bodiesOf, isOp, type Op, type OpOf } from "../../ir/graph/graph.js";
 import { customTerms } from "../autodiff/calls.js";
@@ -11,7 +12,7 @@ import { closeBody, closedBody, emitAgain, settle, traceBody } from "../body.js"
 import { cond, tripLimits } from "../control.js";
 import { detach, logicalNot, where } from "../ops/arithmetic.js";
 import { any, argmax, sum } from "../ops/reduce.js";
-import { emit, gatherRows, withShape, zerosFor } from "../primitives.js";
+import { emit, gatherRows, withTrailingAxes, zerosFor } from "../primitives.js";
 import { currentFrame, inFrame, type Value } from "../value.js";
 import {
   type Batch,
@@ -114,8 +115,7 @@ function reachesHost(op: Op): boolean {
 
 /** For each example, its row of `ifTrue` or of `ifFalse`. */
 function selectRows(flags: Value, ifTrue: Value, ifFalse: Value): Value {
-  const column = ifTrue.shape.map((size, axis) => (axis ? 1 : size));
-  return where(withShape(flags, column), ifTrue, ifFalse);
+  return where(withTrailingAxes(flags, ifTrue.shape.length), ifTrue, ifFalse);
 }
 
 /** Runs a body for the `active` examples, of which there must be one. The others repeat the first of those. */

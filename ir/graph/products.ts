@@ -2,7 +2,7 @@
 import { product } from "../base/shape.js";
 import type { Body, Node } from "./graph.js";
 
-export function isProduct({ op }: Node): boolean {
+export function isProduct({ op }: Pick<Node, "op">): boolean {
   return op.kind === "dot" || op.kind === "conv";
 }
 

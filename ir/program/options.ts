@@ -1,4 +1,5 @@
 import type { FloatType } from "../base/dtype.js";
+import { definedFields } from "../base/records.js";
 import type { Graph, Mapping, OutputMode, PlanOptions, ReplicaGroups } from "../graph/graph.js";
 import { randomState } from "../graph/random.js";
 import { type TargetName, targetNamed } from "./target.js";
@@ -76,7 +77,6 @@ export type ResolvedOptions = Required<CompileOptions>;
 /** Fills in the defaults of options that have been checked. */
 export function resolveOptions(graph: Graph, options: CompileOptions): ResolvedOptions {
   const target = targetNamed(options.target ?? "gc200");
-  const given = Object.entries(options).filter(([, value]) => value !== undefined);
   return {
     target: target.name,
     tiles: target.tiles,
@@ -107,7 +107,7 @@ export function resolveOptions(graph: Graph, options: CompileOptions): ResolvedO
     offChip: options.execution === "phased" ? { weights: true, activations: true, optimizerState: true } : {},
     ioTiles: 0,
     overlap: "all",
-    ...Object.fromEntries(given),
+    ...definedFields(options),
   };
 }
 

@@ -5,9 +5,10 @@ import { aListOf, anObject, aString, aWholeNumber, type Fields } from "../../ir/
 import { isInt } from "../../ir/base/dtype.js";
 import { badInput } from "../../ir/base/errors.js";
 import { showValue, suggest } from "../../ir/base/messages.js";
+import { mapRecord } from "../../ir/base/records.js";
 import { product, range, sameShape, showType, sum } from "../../ir/base/shape.js";
 import type { Arrays } from "../engine.js";
-import { asRow, checkArrays, checkRows, mapArrays, rowCount } from "./rows.js";
+import { asRow, checkArrays, checkRows, rowCount } from "./rows.js";
 import { type Dataset, isDataset, lengthOf } from "./sources.js";
 
 export interface PackGraphsOptions {
@@ -114,7 +115,7 @@ function packOf(graphs: readonly Arrays[], counts: readonly Counts[], options: P
   for (const { nodes } of counts) starts.push((starts.at(-1) as number) + nodes);
   const mask = (real: number, rows: number): HostArray =>
     array(new Uint8Array(rows).fill(1, 0, real), [rows], "bool");
-  const given = mapArrays(graphs[0], (_, name) => {
+  const given = mapRecord(graphs[0], (_, name) => {
     const parts = graphs.map((graph) => graph[name]);
     if (parts.includes(undefined as never))
       throw badInput(`packGraphs: some graphs have "${name}", and some do not`);

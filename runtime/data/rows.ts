@@ -1,15 +1,13 @@
 // Samples as rows along axis 0 of named arrays.
+
 import { HostArray, zerosOf } from "../../ir/base/array.js";
 import { isRecord } from "../../ir/base/checks.js";
 import { badInput } from "../../ir/base/errors.js";
 import { showValue, suggest } from "../../ir/base/messages.js";
+import { mapRecord } from "../../ir/base/records.js";
 import { product, sameType, showType, sum, type TensorType } from "../../ir/base/shape.js";
 import type { Arrays } from "../engine.js";
 import { asHostArray } from "../inputs.js";
-
-export function mapArrays(arrays: Arrays, change: (array: HostArray, name: string) => HostArray): Arrays {
-  return Object.fromEntries(Object.entries(arrays).map(([name, array]) => [name, change(array, name)]));
-}
 
 export function rowCount(rows: Arrays): number {
   return Object.values(rows)[0].shape[0];
@@ -19,7 +17,7 @@ export function rowCount(rows: Arrays): number {
 export function checkArrays(value: unknown, what: string): Arrays {
   if (!isRecord(value) || value instanceof HostArray || Object.keys(value).length === 0)
     throw badInput(`${what} must be arrays by name, as in { x, label }, but got ${showValue(value)}`);
-  return mapArrays(value as Arrays, (array, name) => asHostArray(array, `"${name}" in ${what}`));
+  return mapRecord(value as Arrays, (array, name) => asHostArray(array, `"${name}" in ${what}`));
 }
 
 /** The same, and that all have the same number of rows. */
@@ -44,14 +42,14 @@ function withRows({ dtype, shape }: TensorType, count: number): HostArray {
 
 /** A view, not a copy. */
 export function sliceRows(rows: Arrays, start: number, end = rowCount(rows)): Arrays {
-  return mapArrays(rows, ({ dtype, shape: [, ...rest], data }) => {
+  return mapRecord(rows, ({ dtype, shape: [, ...rest], data }) => {
     const width = product(rest);
     return new HostArray(dtype, [end - start, ...rest], data.subarray(start * width, end * width));
   });
 }
 
 export function takeRows(rows: Arrays, indices: ArrayLike<number>): Arrays {
-  return mapArrays(rows, (from) => {
+  return mapRecord(rows, (from) => {
     const into = withRows(from, indices.length);
     const width = product(from.shape.slice(1));
     for (let i = 0; i < indices.length; i++)
@@ -73,7 +71,7 @@ export function concatRows(parts: readonly Arrays[]): Arrays {
         `all samples must be alike, but { ${describe(part)} } came after { ${describe(parts[0])} }`,
       );
   }
-  return mapArrays(parts[0], (array, name) => {
+  return mapRecord(parts[0], (array, name) => {
     const into = withRows(array, sum(parts.map(rowCount)));
     let at = 0;
     for (const part of parts) {
@@ -86,7 +84,7 @@ export function concatRows(parts: readonly Arrays[]): Arrays {
 
 /** One sample's arrays, which have no batch axis, as a single row. */
 export function asRow(sample: Arrays): Arrays {
-  return mapArrays(sample, ({ dtype, shape, data }) => new HostArray(dtype, [1, ...shape], data));
+  return mapRecord(sample, ({ dtype, shape, data }) => new HostArray(dtype, [1, ...shape], data));
 }
 
 /**
@@ -120,7 +118,7 @@ export function splitPacks(joined: Arrays, rows: PackRows, what: string): Arrays
 
 /** The inverse of `splitPacks`. */
 export function joinPacks(packs: Arrays): Arrays {
-  return mapArrays(
+  return mapRecord(
     packs,
     ({ dtype, shape: [count, rows = 1, ...rest], data }) =>
       new HostArray(dtype, [count * rows, ...rest], data),

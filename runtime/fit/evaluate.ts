@@ -1,10 +1,12 @@
 // Passes over all of a data set that do not train: evaluation and prediction.
+
 import type { HostArray } from "../../ir/base/array.js";
 import { badInput } from "../../ir/base/errors.js";
+import { mapRecord } from "../../ir/base/records.js";
 import { showType } from "../../ir/base/shape.js";
 import type { Signature } from "../../ir/graph/graph.js";
 import { everyBatch } from "../data/loader.js";
-import { concatRows, mapArrays, rowCount, sliceRows } from "../data/rows.js";
+import { concatRows, rowCount, sliceRows } from "../data/rows.js";
 import type { DataSource } from "../data/sources.js";
 import type { Arrays, Engine } from "../engine.js";
 import { microBatchesPerRun } from "../inputs.js";
@@ -124,9 +126,9 @@ export async function predict<
   }
   const parts: Arrays[] = [];
   await pass("predict", engine, feed, options, async (outputs, units) => {
-    parts.push(mapArrays(outputs, (output) => realRows(output, rowCount(units), feed)));
+    parts.push(mapRecord(outputs, (output) => realRows(output, rowCount(units), feed)));
     return [];
   });
   const whole = (name: string): HostArray => concatRows(parts.map((part) => ({ output: part[name] }))).output;
-  return mapArrays(parts[0], (_, name) => whole(name)) as never;
+  return mapRecord(parts[0], (_, name) => whole(name)) as never;
 }

@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import { kindOfPath } from "../../formats/files.js";
 import { TilewrightError, warn } from "../../ir/base/errors.js";
+import { mapRecord } from "../../ir/base/records.js";
 import { showType } from "../../ir/base/shape.js";
 import { printable } from "../../ir/base/table.js";
 import type { Graph } from "../../ir/graph/graph.js";
@@ -38,7 +39,7 @@ export async function cached(
   const key: Key = {
     compiler: compilerVersion(),
     options: resolveOptions(graph, options),
-    inputs: Object.fromEntries(Object.entries(graph.inputs).map(([name, type]) => [name, showType(type)])),
+    inputs: mapRecord(graph.inputs, showType),
     states: Object.fromEntries(graph.states.map((state) => [state.key, showType(state.type)])),
     ops: sha256([Buffer.from(JSON.stringify(stored))]).toString("hex"),
     constants: sha256(constants.rows).toString("hex"),

@@ -8,6 +8,7 @@ import type { HostArray } from "../../ir/base/array.js";
 import { isRecord } from "../../ir/base/checks.js";
 import { invariant, unsupported } from "../../ir/base/errors.js";
 import { oddNumber } from "../../ir/base/exact-json.js";
+import { mapRecord } from "../../ir/base/records.js";
 import type { TensorType } from "../../ir/base/shape.js";
 import { plainType } from "../../ir/base/shape.js";
 import type {
@@ -89,7 +90,7 @@ export interface StoredGraph {
 
 function mapMembers(value: object, change: (item: unknown) => unknown): unknown {
   if (Array.isArray(value)) return value.map(change);
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, change(item)]));
+  return mapRecord(value as Record<string, unknown>, (item) => change(item));
 }
 
 /** NaN, the infinities and -0 are written as { "number": "NaN" }. */

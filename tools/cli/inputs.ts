@@ -1,9 +1,11 @@
 // The arrays that `--input` names.
+
 import { kindOfPath } from "../../formats/files.js";
 import { badInput } from "../../ir/base/errors.js";
+import { mapRecord } from "../../ir/base/records.js";
 import type { CompileOptions } from "../../ir/program/options.js";
 import { holdsSeveral, readArray, readArrays } from "../../runtime/data/array-files.js";
-import { mapArrays, sliceRows } from "../../runtime/data/rows.js";
+import { sliceRows } from "../../runtime/data/rows.js";
 import type { Arrays } from "../../runtime/engine.js";
 import { microBatchesPerRun } from "../../runtime/inputs.js";
 
@@ -27,7 +29,7 @@ export async function readInputs(specs: readonly string[]): Promise<Arrays> {
 /** The files hold a whole run, but a graph's sizes are those of one micro batch. */
 export function firstMicroBatch(inputs: Arrays, options: CompileOptions): Arrays {
   const count = microBatchesPerRun(options);
-  return mapArrays(inputs, (array, name) =>
+  return mapRecord(inputs, (array, name) =>
     array.shape[0] % count === 0 && !options.sharedInputs?.includes(name)
       ? sliceRows({ array }, 0, array.shape[0] / count).array
       : array,

@@ -2,7 +2,7 @@
 import { bytesOf, type FloatType, isFloat } from "../../../ir/base/dtype.js";
 import { product, range, type Shape, sizeBytes } from "../../../ir/base/shape.js";
 import type { PlanOptions } from "../../../ir/graph/graph.js";
-import { isCodeDear } from "../../cost/exchange-cost.js";
+import { isCodeCostly } from "../../cost/exchange-cost.js";
 import { type Plan, vectorCycles } from "../../cost/product-cost.js";
 import { LEAST_BLOCK_BYTES } from "../../layout/cuts.js";
 import type { Layout } from "../../layout/layout.js";
@@ -127,7 +127,7 @@ function factsOf(mapper: Mapper, value: Value, grained: number, macs: number): O
     mostKeptBytes:
       keptCopies && value.loadTime ? Math.floor(even + macs * keptCopies.bytesPerMac) : undefined,
     // Trained weights will be read again, perhaps by this product's recomputation, which should get the same plan.
-    unplaced: !view && !(value.trained && isCodeDear(mapper.limits)),
+    unplaced: !view && !(value.trained && isCodeCostly(mapper.limits)),
     blockBytes: Math.round(Math.min(blockBytes, sizeBytes(value))),
     holes: !!view && hasHoles(view),
     turned: !!view?.pieces.length && innerAxis(view.order, view.shape) !== grained,
