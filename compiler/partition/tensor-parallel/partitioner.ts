@@ -31,13 +31,22 @@ interface Partitioned {
   readonly results: readonly Form[];
 }
 
+/** One rank's term of a value. */
+interface Term {
+  readonly term: ValueId;
+  readonly combine: Combiner;
+  readonly node: Node;
+  /** It is an f32 sum of f16 terms, and is sent as f16. */
+  readonly widened?: boolean;
+}
+
 /** What has become of one value of the body. */
 interface Entry {
   readonly forms: Map<string, ValueId>;
   /** Its own form, from which any other is made. */
   sharding?: Form;
   /** Each rank has a term, and the whole is not yet needed. Terms of sums are added before they are sent. */
-  partial?: { readonly term: ValueId; readonly combine: Combiner; readonly node: Node };
+  partial?: Term;
   deferred?: Node;
   source?: Source;
   /** It is made of sources and broadcasts, so that a shard of it costs a shard's work. */
@@ -156,8 +165,17 @@ export class Partitioner implements Decisions {
     } else if (op.kind === "call" || op.kind === "loop" || op.kind === "cond") {
       this.control(node, op);
     } else if (this.staysPartial(node)) {
-      const terms = inputs.map((id) => this.entries[id].partial?.term as ValueId);
-      entry.partial = { term: this.into.copy(node, this.body, terms)[0], combine: "add", node };
+      const partials = inputs.map((id) => this.entries[id].partial as Term);
+      const terms = partials.map(({ term }) => term);
+      const widened = partials.every((each) => each.widened);
+      entry.partial = { term: this.into.copy(node, this.body, terms)[0], combine: "add", node, widened };
+    } else if (this.mayStayPartial(node)) {
+      // The node works on the term only if that is added to others. Asked for the whole, it works on the whole.
+      const { term, widened } = this.entries[inputs[inputs.length - 1]].partial as Term;
+      const labels = inputs.slice(0, -1).map((id) => this.get(id, undefined));
+      const [own] = this.into.copy(node, this.body, [...labels, term]);
+      entry.partial = { term: own, combine: "add", node, widened: widened || !labels.length };
+      entry.deferred = node;
     } else if (!this.defer(node)) {
       this.place(node);
     }
@@ -166,9 +184,21 @@ export class Partitioner implements Decisions {
   private staysPartial({ op, inputs }: Node): boolean {
     const linear =
       ["reshape", "transpose", "concat"].includes(op.kind) || (op.kind === "map" && op.fn === "add");
-    const isOwn = (id: ValueId): boolean =>
-      this.chooser.users[id].length === 1 && !this.body.results.includes(id);
-    return linear && inputs.every((id) => this.entries[id].partial?.combine === "add" && isOwn(id));
+    return linear && inputs.every((id) => this.isOwnSum(id));
+  }
+
+  /** An annotation, or the cast by which the option `half` reads an f16 gradient. */
+  private mayStayPartial({ op, inputs, origin }: Node): boolean {
+    if (op.kind !== "map") return false;
+    const last = inputs[inputs.length - 1];
+    const widens = op.to === "f32" && this.body.types[last].dtype === "f16" && origin.pass === "backward";
+    return (op.fn === "annotate" || widens) && this.isOwnSum(last);
+  }
+
+  /** Whether it is a sum over the ranks that has not been taken yet, and has one user. */
+  private isOwnSum(id: ValueId): boolean {
+    const isOwn = this.chooser.users[id].length === 1 && !this.body.results.includes(id);
+    return isOwn && this.entries[id].partial?.combine === "add";
   }
 
   private defer(node: Node): boolean {
@@ -235,8 +265,11 @@ export class Partitioner implements Decisions {
       if (strategy) return this.emit(deferred, strategy)[0];
     }
     if (form) return this.writer(this.user).shard(this.get(id, undefined), form);
-    if (partial) return this.writer(partial.node).combine(partial.term, partial.combine);
-    return this.writer(this.user).gather(this.get(id, own), own as Sharding);
+    if (!partial) return this.writer(this.user).gather(this.get(id, own), own as Sharding);
+    const writer = this.writer(partial.node);
+    return partial.widened
+      ? writer.cast(writer.combine(writer.cast(partial.term, "f16"), partial.combine), "f32")
+      : writer.combine(partial.term, partial.combine);
   }
 
   /** Parameters take the forms of their operands. Those of deferred operands are decided inside. */

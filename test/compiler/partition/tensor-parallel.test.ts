@@ -1,4 +1,4 @@
-import { array, compile, estimate, f32, hostCall, i32, nn, replicaIndex, trace } from "tilewright";
+import { array, compile, estimate, f32, grad, hostCall, i32, nn, replicaIndex, trace } from "tilewright";
 import { describe, expect, test } from "vitest";
 import { product, sum } from "../../../ir/base/shape.js";
 import { tiledOf } from "../../../runtime/program.js";
@@ -38,6 +38,28 @@ describe("tensorParallel", () => {
     const { ops } = tiledOf(program);
     expect(stepsOf(program, "link").map(({ op }) => ops[op].kind)).toEqual(["allReduce", "allReduce"]);
   });
+
+  test.each([{ half: true }, { half: true, halfMath: "f16", stochasticRounding: true, randomBits: "chip" }])(
+    "the gradients of projections that share an input are summed before one all-reduce, under %j",
+    async (options) => {
+      const [gate, up, down] = [new nn.Linear(8, 32), new nn.Linear(8, 32), new nn.Linear(32, 8)];
+      const graph = trace({ x: f32(4, 8) }, ({ x }) => ({
+        y: grad(
+          down
+            .forward(gate.forward(x).mul(up.forward(x)))
+            .square()
+            .sum(),
+          [x],
+        )[0],
+      }));
+      const [one, two] = await Promise.all(
+        [1, 2].map((tensorParallel) => compile(graph, { ...options, tiles: 2, tensorParallel })),
+      );
+      expect(estimate(two).ops.filter(({ kind }) => kind === "allReduce")).toHaveLength(2);
+      const inputs = { x: noise(4, 8) };
+      expectAllClose(await runAndClose(fast(two), inputs), await runAndClose(fast(one), inputs), 2e-3);
+    },
+  );
 
   test("a tied table is cut by rows in a grain that suits a head in slices, and is never gathered", async () => {
     const table = new nn.Embedding(160, 4);
