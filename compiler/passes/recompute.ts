@@ -15,7 +15,8 @@ import { fuse } from "./fuse.js";
 /** A reduction to this share of its operand is cheaper to keep than to repeat. */
 const WORTH_KEEPING = 1 / 32;
 
-const isCheckpoint = (node: Node): boolean => isOp(node, "mark") && node.op.mark === "checkpoint";
+export const isCheckpoint = (node: Node | undefined): boolean =>
+  isOp(node, "mark") && node.op.mark === "checkpoint";
 
 class Recomputing {
   private readonly producers: number[] = [];

@@ -3,7 +3,7 @@
 import { ceilDiv, sum } from "../../ir/base/shape.js";
 import { type CompileOptions, type ResolvedOptions, resolveOptions } from "../../ir/program/options.js";
 import { targetNamed } from "../../ir/program/target.js";
-import { collectiveCycles } from "../map/machine/collective-plan.js";
+import { collectiveCycles } from "../cost/collective-cost.js";
 import { bestStages, cutsIn } from "../partition/split/cuts.js";
 import { Forecaster, type IpuForecast, type Stage } from "../partition/split/forecast.js";
 import { optionsOfRank } from "../partition/tensor-parallel/tensor-parallel.js";
@@ -24,6 +24,8 @@ export interface Candidate extends Scored {
   readonly stages: readonly Stage[];
   /** For each IPU that has a stage, the least that its fullest tile needs. */
   readonly bytes: readonly number[];
+  /** The same IPUs' cycles for each micro batch. */
+  readonly cycles: readonly number[];
   readonly overheads: Overheads;
 }
 
@@ -122,6 +124,7 @@ function forecast(
     seconds,
     samplesPerSecond: (samplesPerTrip(variant, options) * trips * steps) / seconds,
     bytes: ipus.map(({ bytes }) => bytes),
+    cycles: busy,
     overheads: {
       waiting: 1 - working / (cycles * rank.ipus),
       links: shareOf("links", sum(reductions)),

@@ -5,6 +5,7 @@ import type { ReplicaGroups } from "../../../ir/graph/graph.js";
 import type { VariableId } from "../../../ir/program/program.js";
 import type { Block } from "../../../ir/vertex/kinds/bound.js";
 import { takeRowVertex } from "../../../ir/vertex/kinds/rows.js";
+import { sendersOf } from "../../cost/collective-cost.js";
 import type { Mapper } from "../mapper.js";
 import { constant, ownSlots } from "../ports.js";
 
@@ -16,18 +17,6 @@ export interface Algorithm {
   reduceScatter(stack: VariableId): VariableId;
   /** Each member's row, in a stack. */
   allGather(row: VariableId): VariableId;
-}
-
-/** For each replica, the one that has rank `senderOf(rank)` in its group. */
-export function sendersOf(
-  replicas: number,
-  { size, stride }: ReplicaGroups,
-  senderOf: (rank: number) => number,
-): number[] {
-  return range(replicas).map((replica) => {
-    const rank = Math.floor(replica / stride) % size;
-    return replica + stride * (senderOf(rank) - rank);
-  });
 }
 
 export class Group {

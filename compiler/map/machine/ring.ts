@@ -3,13 +3,10 @@
 
 import type { VariableId } from "../../../ir/program/program.js";
 import { stepRoundRingVertex } from "../../../ir/vertex/kinds/collectives.js";
+import { previousInRing } from "../../cost/collective-cost.js";
 import type { MappedOp } from "../../mapped/graph.js";
 import { Cursor } from "./cursor.js";
 import type { Algorithm, Group } from "./group.js";
-
-export function previousInRing(rank: number, size: number): number {
-  return rank % 2 ? Math.min(rank + 2, 2 * size - 3 - rank) : rank === 0 ? 1 : rank - 2;
-}
 
 export class Ring implements Algorithm {
   /** With `bothWays`, half of the blocks go round the other way, on the links' other direction. */

@@ -8,10 +8,14 @@ import { offChipCycles, sharersOf } from "../../cost/step-cost.js";
 import { LEAST_TEMPORARY_SHARE } from "../../mapped/limits.js";
 import type { Load, Workload } from "./workload.js";
 
-/** Tensors never lie quite evenly, and the allocator leaves gaps: the fullest tile has this much more than the mean. */
+/** Tensors never lie quite evenly: the fullest tile has this much more than the mean. */
 const UNEVEN = 1.08;
-/** What products lose in speed when they have only the least room for their temporaries. */
-const CRAMPED_SLOWDOWN = 0.3;
+/** The share of a tile that the allocator leaves in gaps. */
+const GAP_SHARE = 0.03;
+/** With 1/n of the room that it would like, a product takes about n slices. Each further one adds this share of its cycles. */
+const SLICE_SLOWDOWN = 0.25;
+/** Beyond this share of its room a tile is short of memory. Layers then copy their operands to share code, and take leaner plans. */
+const SHORT = { share: 0.8, slowdownWhenFull: 0.15 } as const;
 /** Of two cuts that are otherwise equal, this prefers the one that leaves more room. */
 const FULL_SLOWDOWN = 0.002;
 
@@ -48,6 +52,7 @@ export class Forecaster {
   private readonly recomputes: boolean;
   /** How many IPUs use one connection to the host or to streaming memory at once. */
   private readonly sharers: number;
+  private readonly collectiveSlowdown: number;
 
   /** `options` are those of one rank. `beforePasses` says that the workload's graph has neither `half` nor `recompute` in it yet. */
   constructor(
@@ -60,6 +65,7 @@ export class Forecaster {
     this.pipelined = execution === "pipelined" && ipus > 1;
     this.recomputes = workload.graph.training && recompute && (this.pipelined || beforePasses);
     this.sharers = sharersOf(this.target, replicationFactor, ipus);
+    this.collectiveSlowdown = workload.collectiveSlowdown(options);
     this.links = [...workload.starts.keys(), workload.count].map((segment) => {
       const { bytes, tensors, trips } = workload.crossing(segment);
       const transfers = tensors * trips * (workload.graph.training ? 2 : 1);
@@ -71,7 +77,7 @@ export class Forecaster {
   ipu(load: Load, turns: readonly Turn[], roomBytes: number): IpuForecast {
     const { offChip, shardOptimizerState, replicationFactor, tiles, ioTiles } = this.options;
     const crowding = tiles / (tiles - ioTiles);
-    let [links, streaming, recomputation] = [0, 0, 0];
+    let [links, streaming, recomputation] = [this.collectiveSlowdown * load.collectiveCycles, 0, 0];
     let [codeBytes, stashed, live] = [load.codeBytes, 0, 0];
     for (const { from, to, later } of turns) {
       const own = this.workload.load(from, to);
@@ -81,11 +87,13 @@ export class Forecaster {
       if (repeats) {
         // Outside a pipeline the compiler adds checkpoints of its own.
         const stretches = own.checkpoints || (this.pipelined ? 1 : Math.max(1, Math.sqrt(own.blocks)));
-        recomputation += own.forwardCycles;
-        codeBytes += own.cycles && (own.codeBytes * own.forwardCycles) / own.cycles;
+        recomputation += own.repeatedCycles;
+        codeBytes += own.cycles && (own.codeBytes * own.repeatedCycles) / own.cycles;
         live = Math.max(live, own.mostSavedBytes, own.savedBytes / stretches);
       }
-      const kept = repeats ? entering + this.narrowed(own.checkpointBytes) : own.savedBytes;
+      const handedOn = this.workload.endsInCheckpoint(to - 1) ? 1 / own.checkpoints : 0;
+      const checkpoints = (1 - handedOn) * this.narrowed(own.checkpointBytes);
+      const kept = repeats ? entering + checkpoints + own.collectedBytes : own.savedBytes;
       if (this.pipelined && later > 0) stashed += kept * (2 * later + 1);
       else if (!offChip.activations) live = repeats ? live + kept : Math.max(live, kept);
       if (offChip.activations) {
@@ -108,10 +116,16 @@ export class Forecaster {
       (offChip.activations ? 0 : stashed) +
       Math.max(live + load.workingBytes, load.peakBytes);
     const least = LEAST_TEMPORARY_SHARE * this.target.tileBytes;
-    const bytes = UNEVEN * crowding * tensorBytes + codeBytes + load.commonBytes + least;
-    const wanted = Math.max(1, load.temporaryBytes - least);
-    const cramped = Math.min(1, Math.max(0, bytes + wanted - roomBytes) / Math.max(wanted, 4 * least));
-    const slowdown = 1 + CRAMPED_SLOWDOWN * cramped ** 2 + (FULL_SLOWDOWN * bytes) / this.target.tileBytes;
+    const gaps = GAP_SHARE * this.target.tileBytes;
+    const bytes = UNEVEN * crowding * tensorBytes + codeBytes + load.commonBytes + gaps + least;
+    const spare = least + Math.max(0, roomBytes - bytes);
+    const sliced = SLICE_SLOWDOWN * Math.max(0, load.temporaryByteCycles / spare - load.productCycles);
+    const shortage = Math.min(1, Math.max(0, bytes / roomBytes - SHORT.share) / (1 - SHORT.share));
+    const slowdown =
+      1 +
+      sliced / (load.cycles || 1) +
+      SHORT.slowdownWhenFull * shortage ** 2 +
+      (FULL_SLOWDOWN * bytes) / this.target.tileBytes;
     const cycles = (load.cycles + recomputation) * crowding * slowdown + links + streaming;
     const transfers = load.hostBytes && offChipCycles(this.target, "host", load.hostBytes, 2, this.sharers);
     const host = ioTiles ? Math.max(0, transfers - cycles) : transfers;
@@ -139,7 +153,7 @@ export class Forecaster {
     const alone = (from: number, to: number): IpuForecast =>
       this.ipu(workload.load(from, to), [{ from, to, later: 0 }], Infinity);
     const { cycles, overheads, load } = alone(0, workload.count);
-    const again = pipelined && recomputes ? (load.forwardCycles * (ipus - 1)) / (2 * ipus) : 0;
+    const again = pipelined && recomputes ? (load.repeatedCycles * (ipus - 1)) / (2 * ipus) : 0;
     const held =
       (offChip.weights ? 0 : load.weightBytes + load.gradientBytes) +
       (offChip.optimizerState ? 0 : load.optimizerBytes / (shardOptimizerState ? replicationFactor : 1));

@@ -1,14 +1,19 @@
 // What a block costs on an IPU of its own, read from its mapped graph.
-import { sizeBytes, sum } from "../../../ir/base/shape.js";
-import { type Body, bodiesOf, type Graph, type Node } from "../../../ir/graph/graph.js";
+import { ceilDiv, product, sizeBytes, sum } from "../../../ir/base/shape.js";
+import { type Body, bodiesOf, type Graph, isOp, type Node, type OpOf } from "../../../ir/graph/graph.js";
 import { nameOf } from "../../../ir/graph/names.js";
 import { isProduct, macsOf } from "../../../ir/graph/products.js";
 import { isView } from "../../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../../ir/program/options.js";
+import type { OpInfo } from "../../../ir/program/program.js";
+import { mapChildren } from "../../../ir/program/walk.js";
+import { Arithmetic } from "../../cost/arithmetic.js";
+import { type Collective, collectiveCycles } from "../../cost/collective-cost.js";
 import { runCycles, sequencePrice } from "../../cost/mapped-cost.js";
 import type { TileNeeds } from "../../cost/mapped-memory.js";
 import { blockBytes } from "../../cost/resident.js";
-import type { MappedGraph } from "../../mapped/graph.js";
+import type { MappedGraph, MappedOp, MappedSequence } from "../../mapped/graph.js";
+import { mapSequences } from "../../mapped/walk.js";
 import { fuse } from "../../passes/fuse.js";
 import { pressureIn } from "../../passes/pressure.js";
 import type { Block } from "./blocks.js";
@@ -32,8 +37,18 @@ export type BlockMapper = (block: Graph, options: ResolvedOptions) => Promise<Ma
 
 /** Bytes are those of one tile. */
 export interface BlockCost {
-  /** For each member, its cycles in one micro batch. */
+  /** For each member, its cycles in one micro batch, collectives aside. */
   readonly cycles: readonly number[];
+  /** The part of their sum that products take. */
+  readonly productCycles: number;
+  /** The collectives of one micro batch, their cycles, and what the cost model alone would say of those. */
+  readonly collectives: {
+    readonly list: readonly Collective[];
+    readonly cycles: number;
+    readonly price: number;
+  };
+  /** For each member, the result of its forward collective, which recomputation keeps. */
+  readonly collectedBytes: readonly number[];
   readonly updateCycles: number;
   /** The bytes that a state takes on a tile, for each byte of its declared type. */
   readonly storedShare: number;
@@ -78,20 +93,28 @@ function weightOf(node: Node, body: Body): number {
   return bytes + BYTES_PER_MAC * macs + inner * ((op.kind === "loop" && op.trips) || 1);
 }
 
-/** Shares out `total` among the members, as the rows of the mapped graph that they became share it. */
+/** Links a node to the rows of the mapped graph that it became. */
+function keyOf(source: string, name: string): string {
+  return `${source} ${name.replace(/#\d+|\.rest/g, "")}`;
+}
+
+function keyOfNode({ origin }: Node): string {
+  return keyOf(origin.source, nameOf(origin));
+}
+
+/** Shares out `total` among the members, as the rows that they became share it. `rows` has the cycles of each. */
 function sharedOut(
   total: number,
   { members }: Block,
   { body, roles }: Places,
-  mapped: MappedGraph,
+  rows: readonly (OpInfo & { cycles: number })[],
 ): number[] {
-  const keyOf = (source: string, name: string): string => `${source} ${name.replace(/#\d+|\.rest/g, "")}`;
-  const keys = members.map(({ origin }) => keyOf(origin.source, nameOf(origin)));
+  const keys = members.map(keyOfNode);
   const weights = members.map((node) => (roles.late.has(node) ? 0 : weightOf(node, body)));
   const [weighed, found] = [new Map<string, number>(), new Map<string, number>()];
   for (const [i, key] of keys.entries()) weighed.set(key, (weighed.get(key) ?? 0) + weights[i]);
-  for (const [row, cycles] of runCycles(mapped).byOp.entries()) {
-    const key = keyOf(mapped.ops[row].source, mapped.ops[row].name);
+  for (const { source, name, cycles } of rows) {
+    const key = keyOf(source, name);
     found.set(key, (found.get(key) ?? 0) + cycles);
   }
   const byRow = weights.map(
@@ -100,6 +123,48 @@ function sharedOut(
   const shares = sum(byRow) ? byRow : weights;
   const whole = sum(shares);
   return shares.map((share) => share && (total * share) / whole);
+}
+
+/** With the code that its vertices will have under `halfMath` and `randomBits`, which can halve their cycles. */
+function withFinalArithmetic(mapped: MappedGraph): MappedGraph {
+  const arithmetic = new Arithmetic(mapped);
+  const converted = (sequence: MappedSequence): MappedOp[] =>
+    sequence.map((op) => {
+      if (op.kind !== "compute") return mapChildren(op, converted);
+      const type = arithmetic.expected(op.kernel.type, op.kernel.fields);
+      if (type === op.kernel.type || type.form !== "loops") return op;
+      // Rounding adds a field, whose value changes no cost.
+      const fields = type.fields.map((_, i) => op.kernel.fields[i] ?? 0);
+      return { ...op, kernel: { ...op.kernel, type, fields } };
+    });
+  return arithmetic.changesCode ? mapSequences(mapped, converted) : mapped;
+}
+
+/** Those that run for each micro batch. */
+function collectivesIn(body: Body): Node<OpOf<"collective">>[] {
+  return body.nodes
+    .filter((node) => isOp(node, "collective"))
+    .filter(({ origin }) => origin.pass !== "update");
+}
+
+/** For each member, the bytes of the forward collective that it led to. A product's is the sum of its terms over the ranks. */
+function collectedBytes({ members }: Block, body: Body): number[] {
+  const bytes = members.map(() => 0);
+  for (const node of collectivesIn(body).filter(({ origin }) => !origin.pass)) {
+    const isSource = (member: Node): boolean => keyOfNode(member) === keyOfNode(node) && !member.origin.pass;
+    const own = members.findIndex((member) => isSource(member) && isOp(member, "collective"));
+    const at = own < 0 ? members.findIndex(isSource) : own;
+    if (at >= 0) bytes[at] += sum(node.outputs.map((id) => sizeBytes(body.types[id])));
+  }
+  return bytes;
+}
+
+function pricedAs({ op, inputs, outputs }: Node<OpOf<"collective">>, body: Body, tiles: number): Collective {
+  const elements = Math.max(
+    ...[inputs, outputs].map((ids) => sum(ids.map((id) => product(body.types[id].shape)))),
+  );
+  const { dtype } = body.types[inputs[0]];
+  return { fn: op.fn, groups: op.groups, dtype, blocks: tiles, blockSize: ceilDiv(elements, tiles) };
 }
 
 function savedBytesIn(body: Body): number {
@@ -116,7 +181,8 @@ export async function measure(
   map: BlockMapper,
 ): Promise<BlockCost> {
   const { training } = block.graph;
-  const { body, mapped, needs, liveBytes } = await map(block.graph, alone(options, training));
+  const { body, needs, liveBytes, ...found } = await map(block.graph, alone(options, training));
+  const mapped = withFinalArithmetic(found.mapped);
   const { run } = mapped.entries;
   const whole = sequencePrice(run, mapped);
   const loop = training ? run.filter((op) => op.kind === "repeat" && op.count === MICRO_BATCHES) : run;
@@ -129,8 +195,27 @@ export async function measure(
   );
   const savedBytes = training ? savedBytesIn(body) / options.tiles : 0;
   const codeBytes = Math.min(whole.codeBytes, needs.overheadBytes);
+  const trips = training ? MICRO_BATCHES : 1;
+  const { byOp } = runCycles(mapped);
+  const rows = mapped.ops.map((row, id) => ({ ...row, cycles: byOp[id] / trips }));
+  const list = collectivesIn(body).map((node) => pricedAs(node, body, options.tiles));
+  const isCollective = ({ kind }: OpInfo): boolean => list.some(({ fn }) => fn === kind);
+  const cyclesOf = (some: typeof rows): number => sum(some.map(({ cycles }) => cycles));
+  const linked = Math.min(looped / trips, cyclesOf(rows.filter(isCollective)));
   return {
-    cycles: sharedOut(looped / (training ? MICRO_BATCHES : 1), block, places, mapped),
+    cycles: sharedOut(
+      looped / trips - linked,
+      block,
+      places,
+      rows.filter((row) => !isCollective(row)),
+    ),
+    productCycles: cyclesOf(rows.filter((row) => row.product)),
+    collectives: {
+      list,
+      cycles: linked,
+      price: sum(list.map((each) => collectiveCycles(each, mapped.options))),
+    },
+    collectedBytes: collectedBytes(block, body).map((bytes) => bytes / options.tiles),
     updateCycles: whole.cycles - looped,
     storedShare: declared && storedBytes / declared,
     savedBytes,

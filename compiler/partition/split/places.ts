@@ -6,6 +6,7 @@ import { type Body, bodiesOf, isOp, type Node } from "../../../ir/graph/graph.js
 import { isProduct } from "../../../ir/graph/products.js";
 import { isView } from "../../../ir/graph/rewrite.js";
 import { namesOf } from "../../passes/named-stages.js";
+import { isCheckpoint } from "../../passes/recompute.js";
 import { Roles } from "../roles.js";
 import { stagesOf } from "../stages.js";
 import { Unrolled } from "./unrolled.js";
@@ -51,6 +52,8 @@ export class Places {
    * places between them than at its two ends. The rule looks only at the neighbourhood, so equal layers give equal blocks.
    */
   readonly blockStarts: readonly number[];
+  /** The forward nodes that the backward pass needs, other than through a checkpoint. Recomputation repeats only those. */
+  readonly neededAgain = new Set<Node>();
   private readonly places: ReadonlyMap<Node, number>;
 
   constructor(original: Body, training: boolean, opensLoops: boolean) {
@@ -78,6 +81,10 @@ export class Places {
       for (const name of names) seen.add(name);
     }
     this.blockStarts = this.findBlocks();
+    const needs = (user: Node): boolean => user.origin.pass === "backward" || this.neededAgain.has(user);
+    for (const node of body.nodes.toReversed())
+      if (!node.origin.pass && !isCheckpoint(node) && roles.usersOf(node).some(needs))
+        this.neededAgain.add(node);
   }
 
   of(node: Node): number {

@@ -4,18 +4,28 @@ import { bytesOf, type DType } from "../../../ir/base/dtype.js";
 import { range, sizeBytes, sum } from "../../../ir/base/shape.js";
 import { type Graph, isOp, type Node } from "../../../ir/graph/graph.js";
 import type { ResolvedOptions } from "../../../ir/program/options.js";
+import { collectiveCycles } from "../../cost/collective-cost.js";
+import { isCheckpoint } from "../../passes/recompute.js";
 import { type Block, blocksOf, indexByPlace } from "./blocks.js";
 import { type BlockCost, type BlockMapper, measure } from "./measure.js";
 import type { Crossing, Places } from "./places.js";
 
-/** When memory is short, repeats call one function, in leaner code. These are shares of a block's code as it was measured. */
-const CODE_SHARES = { function: 0.75, eachRepeat: 0.07 } as const;
+/**
+ * When memory is short, repeats call one function, in leaner code. These are shares of a block's code as it was
+ * measured, and the share of its codelets that other blocks have no use for.
+ */
+const CODE_SHARES = { function: 0.7, eachRepeat: 0.15, ownCodelets: 0.6 } as const;
 
 /** What some segments ask of the IPU that they share. Cycles are for one micro batch, and bytes of one tile. */
 export class Load {
   cycles = 0;
   /** The part of `cycles` that recomputation would repeat. */
-  forwardCycles = 0;
+  repeatedCycles = 0;
+  /** The part of `cycles` that products take, and the same weighted by the bytes that they would like for temporaries. */
+  productCycles = 0;
+  temporaryByteCycles = 0;
+  /** Beside `cycles`, and with the IPUs of each collective side by side. */
+  collectiveCycles = 0;
   /** For one step. */
   updateCycles = 0;
   /** To and from the host, in all. */
@@ -26,9 +36,10 @@ export class Load {
   /** How many states and constants there are. */
   tensors = 0;
   codeBytes = 0;
-  /** What waits for the backward pass, and what the checkpoints among it take. */
+  /** What waits for the backward pass, and the parts of that which recomputation keeps. */
   savedBytes = 0;
   checkpointBytes = 0;
+  collectedBytes = 0;
   checkpoints = 0;
   blocks = 0;
   // The rest are the most that any one block needs.
@@ -36,13 +47,16 @@ export class Load {
   mostSavedBytes = 0;
   /** What it keeps live beside the saved values of other blocks. */
   workingBytes = 0;
-  temporaryBytes = 0;
   commonBytes = 0;
 
   plus(other: Load): Load {
     const total = new Load();
     total.cycles = this.cycles + other.cycles;
-    total.forwardCycles = this.forwardCycles + other.forwardCycles;
+    total.repeatedCycles = this.repeatedCycles + other.repeatedCycles;
+    total.productCycles = this.productCycles + other.productCycles;
+    total.temporaryByteCycles = this.temporaryByteCycles + other.temporaryByteCycles;
+    total.collectiveCycles = this.collectiveCycles + other.collectiveCycles;
+    total.collectedBytes = this.collectedBytes + other.collectedBytes;
     total.updateCycles = this.updateCycles + other.updateCycles;
     total.hostBytes = this.hostBytes + other.hostBytes;
     total.weightBytes = this.weightBytes + other.weightBytes;
@@ -57,7 +71,6 @@ export class Load {
     total.mostSavedBytes = Math.max(this.mostSavedBytes, other.mostSavedBytes);
     total.peakBytes = Math.max(this.peakBytes, other.peakBytes);
     total.workingBytes = Math.max(this.workingBytes, other.workingBytes);
-    total.temporaryBytes = Math.max(this.temporaryBytes, other.temporaryBytes);
     total.commonBytes = Math.max(this.commonBytes, other.commonBytes);
     return total;
   }
@@ -79,6 +92,8 @@ export class Workload {
   private readonly rows: Load[][] = [];
   private readonly optimizerKeys: ReadonlySet<string>;
   private readonly sumType?: DType;
+  private readonly costs = new Map<number, BlockCost>();
+  private readonly spreads = new Map<string, number>();
 
   private constructor(
     readonly places: Places,
@@ -108,7 +123,7 @@ export class Workload {
       graph,
       options,
     );
-    const costs = new Map<number, BlockCost>();
+    const { costs } = workload;
     for (const block of blocksOf(places, places.blockStarts, graph)) {
       if (!costs.has(block.structure)) costs.set(block.structure, await measure(block, places, options, map));
       workload.addBlock(block, costs.get(block.structure) as BlockCost);
@@ -123,6 +138,24 @@ export class Workload {
   /** At the start of a segment. Nothing crosses before the first or after the last. */
   crossing(segment: number): Crossing {
     return this.places.crossings[this.starts[segment] ?? 0];
+  }
+
+  /** Whether the last place of a segment is a checkpoint, which a stage that ends there hands on and does not keep. */
+  endsInCheckpoint(segment: number): boolean {
+    const { forward } = this.places;
+    return isCheckpoint(forward[(this.starts[segment + 1] ?? forward.length) - 1]);
+  }
+
+  /** How many times as long collectives take under `options`. Stages lie between their IPUs, and share their links. */
+  collectiveSlowdown(options: ResolvedOptions): number {
+    const key = `${options.ipus} ${options.replicationFactor}`;
+    if (!this.spreads.has(key)) {
+      const all = [...this.costs.values()].map(({ collectives }) => collectives);
+      const measured = sum(all.map(({ price }) => price));
+      const spread = sum(all.flatMap(({ list }) => list.map((each) => collectiveCycles(each, options))));
+      this.spreads.set(key, measured ? spread / measured : 1);
+    }
+    return this.spreads.get(key) as number;
   }
 
   /** Of the segments from `from` up to `to`. */
@@ -194,22 +227,28 @@ export class Workload {
       ];
       segments.add(this.segmentOf(node));
       load.cycles += cycles;
-      if (!node.origin.pass) load.forwardCycles += cycles;
+      load.productCycles += share * cost.productCycles * places.tripsOf(node);
+      load.temporaryByteCycles += share * cost.productCycles * places.tripsOf(node) * cost.temporaryBytes;
+      load.collectiveCycles += share * cost.collectives.cycles * places.tripsOf(node);
+      if (places.neededAgain.has(node) && cost.collectedBytes[i])
+        load.collectedBytes += cost.collectedBytes[i];
+      else if (places.neededAgain.has(node)) load.repeatedCycles += cycles;
       load.updateCycles += share * cost.updateCycles;
       load.savedBytes += share * cost.savedBytes;
       load.codeBytes += share * CODE_SHARES.eachRepeat * cost.codeBytes;
       load.blocks += share;
-      if (isOp(node, "mark") && node.op.mark === "checkpoint") {
+      if (isCheckpoint(node)) {
         load.checkpoints++;
         load.checkpointBytes += this.bytesOf(node) / options.tiles;
       }
     }
     for (const port of block.ports.filter((each) => this.travelsEachTime(each)))
       this.own[this.segmentOf(port)].hostBytes += this.bytesOf(port);
-    const { savedBytes: mostSavedBytes, peakBytes, temporaryBytes, commonBytes } = cost;
+    const { savedBytes: mostSavedBytes, peakBytes } = cost;
     // A peak far above what a block saves is that of its update, when no activations are left.
     const workingBytes = Math.max(0, Math.min(peakBytes - mostSavedBytes, 2 * mostSavedBytes));
-    const codeBytes = CODE_SHARES.function * cost.codeBytes;
+    const codeBytes = CODE_SHARES.function * cost.codeBytes + CODE_SHARES.ownCodelets * cost.commonBytes;
+    const commonBytes = (1 - CODE_SHARES.ownCodelets) * cost.commonBytes;
     for (const segment of segments)
       this.hold(block.structure, segment, {
         codeBytes,
@@ -217,7 +256,6 @@ export class Workload {
         peakBytes,
         mostSavedBytes,
         workingBytes,
-        temporaryBytes,
       });
     for (const { source, reader } of block.reads) {
       const key = isOp(source, "state") ? source.op.key : undefined;

@@ -1,17 +1,15 @@
 // Chooses how a collective runs. A ring moves the fewest bytes, but in as many steps as it has members; a
 // butterfly takes few steps, but its far partners share links.
 
-import { bytesOf, type DType } from "../../../ir/base/dtype.js";
-import { range, sum } from "../../../ir/base/shape.js";
-import type { OpOf, ReplicaGroups } from "../../../ir/graph/graph.js";
-import type { ResolvedOptions } from "../../../ir/program/options.js";
-import { targetNamed } from "../../../ir/program/target.js";
-import { addBlocksVertex } from "../../../ir/vertex/kinds/collectives.js";
-import { probeBlock } from "../../cost/element-cost.js";
-import { linkCycles, routeBetweenReplicas } from "../../cost/link-cost.js";
-import { vertexCycles } from "../../cost/vertex-cost.js";
-import { sendersOf } from "./group.js";
-import { previousInRing } from "./ring.js";
+import { bytesOf, type DType } from "../../ir/base/dtype.js";
+import { range, sum } from "../../ir/base/shape.js";
+import type { OpOf, ReplicaGroups } from "../../ir/graph/graph.js";
+import type { ResolvedOptions } from "../../ir/program/options.js";
+import { targetNamed } from "../../ir/program/target.js";
+import { addBlocksVertex } from "../../ir/vertex/kinds/collectives.js";
+import { probeBlock } from "./element-cost.js";
+import { linkCycles, routeBetweenReplicas } from "./link-cost.js";
+import { vertexCycles } from "./vertex-cost.js";
 
 export type Method = "a ring" | "two opposed rings" | "recursive halving and doubling" | "recursive doubling";
 
@@ -22,6 +20,23 @@ export interface Collective {
   /** The blocks of a whole stack, and the elements in each. */
   readonly blocks: number;
   readonly blockSize: number;
+}
+
+/** For each replica, the one that has rank `senderOf(rank)` in its group. */
+export function sendersOf(
+  replicas: number,
+  { size, stride }: ReplicaGroups,
+  senderOf: (rank: number) => number,
+): number[] {
+  return range(replicas).map((replica) => {
+    const rank = Math.floor(replica / stride) % size;
+    return replica + stride * (senderOf(rank) - rank);
+  });
+}
+
+/** A ring goes up the even ranks and down the odd. */
+export function previousInRing(rank: number, size: number): number {
+  return rank % 2 ? Math.min(rank + 2, 2 * size - 3 - rank) : rank === 0 ? 1 : rank - 2;
 }
 
 function cheapest(collective: Collective, options: ResolvedOptions): [method: Method, cycles: number] {
