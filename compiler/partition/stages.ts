@@ -17,6 +17,8 @@ class Propagation {
   readonly stages = new Map<Node, Maybe>();
   private readonly forward: Node[] = [];
   private readonly backward = new Set<Node>();
+  /** The nodes that depend on an input. */
+  private readonly fed = new Set<Node>();
 
   constructor(
     private readonly body: Body,
@@ -24,6 +26,7 @@ class Propagation {
     private readonly given: (node: Node) => Maybe,
   ) {
     for (const node of body.nodes) {
+      if (isOp(node, "input") || roles.operandsOf(node).some((each) => this.fed.has(each))) this.fed.add(node);
       if (roles.free.has(node) || roles.late.has(node) || node.origin.pass === "recompute") continue;
       const returns = node.origin.pass === "backward" && node.inputs.length > 0;
       if (
@@ -75,9 +78,14 @@ class Propagation {
   private pullSources(): void {
     const { roles, stages } = this;
     const forward = new Set(this.forward);
-    for (const node of this.body.nodes.toReversed())
-      if (roles.free.has(node) || (forward.has(node) && this.requestedStage(node) === undefined))
-        stages.set(node, least([stages.get(node), ...this.of(roles.usersOf(node))]));
+    for (const node of this.body.nodes.toReversed()) {
+      if (!roles.free.has(node) && (!forward.has(node) || this.requestedStage(node) !== undefined)) continue;
+      const needed = least(this.of(roles.usersOf(node)));
+      // What grows out of a counter, as a dropout mask does out of its key, is made where it is needed.
+      const grows =
+        !this.fed.has(node) && roles.operandsOf(node).every((each) => this.sizeOf(each) <= this.sizeOf(node));
+      stages.set(node, (grows ? needed : undefined) ?? least([stages.get(node), needed]));
+    }
     // What only the backward pass needs belongs with the weights and values that it is made from.
     for (const node of this.body.nodes) {
       const repeats = node.origin.pass === "recompute" && !roles.free.has(node);
@@ -96,10 +104,7 @@ class Propagation {
 
   /** A state whose update needs no input, such as the random state, is updated in the first stage that reads it. */
   private keepCountersTogether(): void {
-    const { roles, stages } = this;
-    const fed = new Set<Node>();
-    for (const node of this.body.nodes)
-      if (isOp(node, "input") || roles.operandsOf(node).some((each) => fed.has(each))) fed.add(node);
+    const { roles, stages, fed } = this;
     for (const state of this.forward) {
       const assignment = isOp(state, "state") && roles.assignments.get(state.op.key);
       const chain = new Set(assignment && !fed.has(assignment) ? [assignment] : []);
