@@ -26,7 +26,8 @@ class Propagation {
     private readonly given: (node: Node) => Maybe,
   ) {
     for (const node of body.nodes) {
-      if (isOp(node, "input") || roles.operandsOf(node).some((each) => this.fed.has(each))) this.fed.add(node);
+      if (isOp(node, "input") || roles.operandsOf(node).some((each) => this.fed.has(each)))
+        this.fed.add(node);
       if (roles.free.has(node) || roles.late.has(node) || node.origin.pass === "recompute") continue;
       const returns = node.origin.pass === "backward" && node.inputs.length > 0;
       if (

@@ -14,8 +14,11 @@ const UNEVEN = 1.08;
 const GAP_SHARE = 0.03;
 /** With 1/n of the room that it would like, a product takes about n slices. Each further one adds this share of its cycles. */
 const SLICE_SLOWDOWN = 0.25;
-/** Beyond this share of its room a tile is short of memory. Layers then copy their operands to share code, and take leaner plans. */
-const SHORT = { share: 0.8, slowdownWhenFull: 0.15 } as const;
+/**
+ * Beyond `share` of its room a tile is short of memory. Layers then copy their operands to share code, and take leaner
+ * plans. That costs `slowdown` on a full tile of which code takes `codeShare` or more.
+ */
+const SHORT = { share: 0.8, slowdown: 0.15, codeShare: 0.15 } as const;
 /** Of two cuts that are otherwise equal, this prefers the one that leaves more room. */
 const FULL_SLOWDOWN = 0.002;
 
@@ -118,14 +121,7 @@ export class Forecaster {
     const least = LEAST_TEMPORARY_SHARE * this.target.tileBytes;
     const gaps = GAP_SHARE * this.target.tileBytes;
     const bytes = UNEVEN * crowding * tensorBytes + codeBytes + load.commonBytes + gaps + least;
-    const spare = least + Math.max(0, roomBytes - bytes);
-    const sliced = SLICE_SLOWDOWN * Math.max(0, load.temporaryByteCycles / spare - load.productCycles);
-    const shortage = Math.min(1, Math.max(0, bytes / roomBytes - SHORT.share) / (1 - SHORT.share));
-    const slowdown =
-      1 +
-      sliced / (load.cycles || 1) +
-      SHORT.slowdownWhenFull * shortage ** 2 +
-      (FULL_SLOWDOWN * bytes) / this.target.tileBytes;
+    const slowdown = this.slowdown(load, bytes, codeBytes, roomBytes);
     const cycles = (load.cycles + recomputation) * crowding * slowdown + links + streaming;
     const transfers = load.hostBytes && offChipCycles(this.target, "host", load.hostBytes, 2, this.sharers);
     const host = ioTiles ? Math.max(0, transfers - cycles) : transfers;
@@ -165,6 +161,17 @@ export class Forecaster {
       cycles: Math.max(overheads.host, (cycles + again) / (pipelined ? ipus : 1)),
       bytes: Math.max(largest, held / ipus, saved),
     };
+  }
+
+  /** What a lack of room multiplies cycles by. `bytes` is the least that a tile needs. */
+  private slowdown(load: Load, bytes: number, codeBytes: number, roomBytes: number): number {
+    const { tileBytes } = this.target;
+    const temporaryBytes = LEAST_TEMPORARY_SHARE * tileBytes + Math.max(0, roomBytes - bytes);
+    const sliced =
+      Math.max(0, load.temporaryByteCycles / temporaryBytes - load.productCycles) / (load.cycles || 1);
+    const shortage = Math.min(1, Math.max(0, bytes / roomBytes - SHORT.share) / (1 - SHORT.share));
+    const shared = shortage ** 2 * Math.min(1, codeBytes / tileBytes / SHORT.codeShare);
+    return 1 + SLICE_SLOWDOWN * sliced + SHORT.slowdown * shared + (FULL_SLOWDOWN * bytes) / tileBytes;
   }
 
   /** The cycles of moving this much of each tile to or from streaming memory. */

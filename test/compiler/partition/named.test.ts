@@ -24,6 +24,21 @@ describe("stages by name", () => {
     expect(estimate(named).cycles).toEqual(estimate(marked).cycles);
   });
 
+  test("take with them the dropout masks of later layers, which they do not name", async () => {
+    const model = new nn.Sequential(
+      new nn.Dropout(),
+      new nn.Linear(64, 2),
+      new nn.Linear(2, 512),
+      new nn.Dropout(),
+    );
+    const graph = trace({ x: f32(8, 64) }, ({ x }) => ({ y: model.forward(x) }));
+    const { ops } = estimate(await compile(graph, { tiles: 2, ipus: 2, stages: { 2: 1 } }));
+    const sent = ops.filter(({ kind }) => kind === "transfer").map(({ bytesMoved }) => bytesMoved);
+    // The 8 × 2 activations and a key, where the mask has 8 × 512 elements.
+    expect(sent).not.toEqual([]);
+    expect(Math.max(...sent)).toBeLessThan(128);
+  });
+
   test("replace those in the code, and the longest name wins", async () => {
     const stages = { 0: { stage: 0, ipu: 1 }, 2: { stage: 1, ipu: 1 }, "2.0": { stage: 1, ipu: 0 } };
     expect(await placesOf({ training: true, marked: true }, { ipus: 2, stages })).toEqual({
