@@ -82,8 +82,7 @@ export function staged(
   const roles = new Roles(body);
   const stripped = new Map<Body, Body>();
   const nodes = body.nodes.map((node): Node => {
-    const isAssignedState = isOp(node, "state") && roles.assignments.has(node.op.key);
-    if (roles.free.has(node) && !isAssignedState) return { ...node, hints: unplaced(node.hints) };
+    if (roles.free.has(node) && !roles.assignmentOf(node)) return { ...node, hints: unplaced(node.hints) };
     const stage = stages.get(node) as number;
     // A function runs wherever it is called, not where it was first traced.
     const inside =

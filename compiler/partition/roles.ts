@@ -58,6 +58,11 @@ export class Roles {
     }
   }
 
+  /** The assignment to the state that `node` reads, if it reads one that has one. */
+  assignmentOf(node: Node): Node | undefined {
+    return isOp(node, "state") ? this.assignments.get(node.op.key) : undefined;
+  }
+
   operandsOf({ inputs }: Node): Node[] {
     return inputs.map((id) => this.producers[id]);
   }

@@ -6,7 +6,7 @@
 import { badInput } from "../../ir/base/errors.js";
 import { grouped } from "../../ir/base/grouped.js";
 import { range, sizeBytes, sum } from "../../ir/base/shape.js";
-import { type Body, hasEffect, isOp, type Node } from "../../ir/graph/graph.js";
+import { type Body, hasEffect, isCheckpoint, isOp, type Node } from "../../ir/graph/graph.js";
 import { isView } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { placeOf } from "./placement.js";
@@ -69,11 +69,10 @@ function ticksOf(nodes: readonly Node[], roles: Roles, { execution }: ResolvedOp
 }
 
 /** Reading these again would not give the same value, or is what the user asked not to do. */
-function isKept({ op }: Node): boolean {
+function isKept(node: Node): boolean {
+  const { op } = node;
   const calls = hasEffect(op) || op.kind === "collective" || op.kind === "machine";
-  return (
-    calls || op.kind === "input" || op.kind === "state" || (op.kind === "mark" && op.mark === "checkpoint")
-  );
+  return calls || op.kind === "input" || op.kind === "state" || isCheckpoint(node);
 }
 
 /** A view or a cast that is no smaller than its operands. Keeping those instead takes less room, and serves their other views too. */

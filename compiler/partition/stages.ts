@@ -107,7 +107,7 @@ class Propagation {
   private keepCountersTogether(): void {
     const { roles, stages, fed } = this;
     for (const state of this.forward) {
-      const assignment = isOp(state, "state") && roles.assignments.get(state.op.key);
+      const assignment = roles.assignmentOf(state);
       const chain = new Set(assignment && !fed.has(assignment) ? [assignment] : []);
       for (const node of chain) {
         stages.set(node, least(this.of([node, state])));
@@ -121,7 +121,7 @@ class Propagation {
     const { roles } = this;
     const updated = new Map<Node, Maybe>();
     for (const node of this.body.nodes) {
-      const assignment = isOp(node, "state") && roles.assignments.get(node.op.key);
+      const assignment = roles.assignmentOf(node);
       if (assignment) updated.set(roles.operandsOf(assignment)[0], this.stages.get(node));
     }
     for (const node of this.body.nodes.toReversed()) {
@@ -169,7 +169,7 @@ class Propagation {
   /** A state and its assignment share a stage: that of its first reader, or else of its new value. */
   private placeStates(): void {
     for (const node of this.body.nodes) {
-      const assignment = isOp(node, "state") && this.roles.assignments.get(node.op.key);
+      const assignment = this.roles.assignmentOf(node);
       if (assignment) this.stages.set(assignment, this.stages.get(node));
     }
   }

@@ -3,20 +3,19 @@
 // The forward pass is cut into segments. Only what passes from one segment to another is kept, and
 // a segment's nodes are repeated just before the first backward node that needs one of them. Random
 // bits are a hash of a key, so dropout draws the same mask again.
+
 import { product, sizeBytes } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { loadTimeValues } from "../../ir/graph/dataflow.js";
-import { type Body, hasEffect, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
+import { type Body, hasEffect, isCheckpoint, type Node, type ValueId } from "../../ir/graph/graph.js";
 import { asRecomputed } from "../../ir/graph/names.js";
 import { isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { bestCuts } from "./checkpoints.js";
 import { fuse } from "./fuse.js";
+import { oncePerBody } from "./once-per-body.js";
 
 /** A reduction to this share of its operand is cheaper to keep than to repeat. */
 const WORTH_KEEPING = 1 / 32;
-
-export const isCheckpoint = (node: Node | undefined): boolean =>
-  isOp(node, "mark") && node.op.mark === "checkpoint";
 
 class Recomputing {
   private readonly producers: number[] = [];
@@ -157,12 +156,9 @@ function repeated(node: Node): Node {
  * Repeats the nodes inside `recompute(...)` and, if `automatic`, the stretches between checkpoints,
  * which it chooses where the user marked none. The result has no checkpoint marks.
  */
-export function recomputed(body: Body, automatic: boolean, done = new Map<Body, Body>()): Body {
-  const nodes = body.nodes.map((node) => ({
-    ...node,
-    op: mapBodies(node.op, (inner) => done.get(inner) ?? recomputed(inner, false, done)),
-  }));
-  const result = new Recomputing({ ...body, nodes }).run(automatic);
-  done.set(body, result);
-  return result;
+export function recomputed(main: Body, automatic: boolean): Body {
+  return oncePerBody(main, (body, inner) => {
+    const nodes = body.nodes.map((node) => ({ ...node, op: mapBodies(node.op, inner) }));
+    return new Recomputing({ ...body, nodes }).run(automatic && body === main);
+  });
 }

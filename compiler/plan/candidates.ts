@@ -1,6 +1,6 @@
 // Forecasts the arrangements of a variant: the stages of each, its speed, and how full its tiles get.
 
-import { ceilDiv, sum } from "../../ir/base/shape.js";
+import { ceilDiv, powerOfTwoFrom, sum } from "../../ir/base/shape.js";
 import { type CompileOptions, type ResolvedOptions, resolveOptions } from "../../ir/program/options.js";
 import { targetNamed } from "../../ir/program/target.js";
 import { collectiveCycles } from "../cost/collective-cost.js";
@@ -103,7 +103,7 @@ function forecast(
   const ramp = (forecaster.pipelined ? stages.length - 1 : 0) + Number(options.ioTiles > 0) / 2;
   const fixed = ramp * trip + update;
   const least = forecaster.pipelined ? (graph.training ? 2 : 1) * stages.length - Number(graph.training) : 1;
-  const enough = 2 ** Math.ceil(Math.log2(Math.max(least, fixed / (MOST_FIXED_SHARE * (trip || 1)))));
+  const enough = powerOfTwoFrom(Math.max(least, fixed / (MOST_FIXED_SHARE * (trip || 1))));
   const chosen: CompileOptions = arrangement.open ? { [arrangement.open]: Math.min(MOST_TRIPS, enough) } : {};
   const { gradientAccumulation, deviceIterations } = { ...options, ...chosen };
   const [trips, steps] = graph.training ? [gradientAccumulation, deviceIterations] : [deviceIterations, 1];

@@ -2,9 +2,10 @@
 //
 // A loop takes one block of rows on each trip. It eliminates within the block row by row, and then updates
 // the whole matrix by one product. Every trip has the same shapes, so the code does not grow with the matrix.
+
 import { ceilDiv } from "../../ir/base/shape.js";
 import * as ops from "../ops/index.js";
-import { filled, gatherRows, iota, padBox, sliceBox } from "../primitives.js";
+import { corner, filled, gatherRows, iota, padBox } from "../primitives.js";
 import { scanRows } from "../transforms/scan.js";
 import type { Value } from "../value.js";
 
@@ -29,8 +30,7 @@ export function inBlocks(a: Value, most = a.shape[0] > LARGE ? BLOCK.large : BLO
   return { count, size, matrix: extra ? ops.where(inside, padded, ops.eye(rows + extra)) : a };
 }
 
-export const cropped = (x: Value, rows: number, columns = rows): Value =>
-  sliceBox(x, [0, 0], [rows, columns]);
+export const cropped = (x: Value, rows: number, columns = rows): Value => corner(x, [rows, columns]);
 
 /** Runs `step` for each block, and joins what it gives along axis 0. `carried` is updated from block to block. */
 export function forEachBlock(

@@ -342,11 +342,15 @@ export function isOp<K extends OpKind>(node: Node | undefined, kind: K): node is
   return node?.op.kind === kind;
 }
 
-/** For an argument that may come from plain JavaScript. */
+export function isCheckpoint(node: Node | undefined): boolean {
+  return isOp(node, "mark") && node.op.mark === "checkpoint";
+}
+
 export function keysInRole(states: readonly State[], role: State["role"]): Set<string> {
   return new Set(states.flatMap((state) => (state.role === role ? state.key : [])));
 }
 
+/** For an argument that may come from plain JavaScript. */
 export function isGraph(value: unknown): value is Graph {
   return isRecord(value) && isRecord(value.body) && Array.isArray(value.states);
 }

@@ -1,12 +1,12 @@
 // The places at which a graph can be cut. The forward nodes are numbered in order, and every other node has
 // the place of the forward node that it serves. A cut at a place is just before it.
+
 import { IntervalSums } from "../../../ir/base/interval-sums.js";
 import { range, sizeBytes } from "../../../ir/base/shape.js";
-import { type Body, bodiesOf, isOp, type Node } from "../../../ir/graph/graph.js";
+import { type Body, bodiesOf, isCheckpoint, isOp, type Node } from "../../../ir/graph/graph.js";
 import { isProduct } from "../../../ir/graph/products.js";
 import { isView } from "../../../ir/graph/rewrite.js";
 import { namesOf } from "../../passes/named-stages.js";
-import { isCheckpoint } from "../../passes/recompute.js";
 import { Roles } from "../roles.js";
 import { stagesOf } from "../stages.js";
 import { Unrolled } from "./unrolled.js";

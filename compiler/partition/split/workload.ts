@@ -1,11 +1,11 @@
 // What each stretch of a graph costs. Each distinct block is mapped once, and its cycles and bytes are shared out
 // among the segments that it and its repeats lie in. A segment is what lies between two possible cuts.
+
 import { bytesOf, type DType } from "../../../ir/base/dtype.js";
 import { range, sizeBytes, sum } from "../../../ir/base/shape.js";
-import { type Graph, isOp, type Node } from "../../../ir/graph/graph.js";
+import { type Graph, isCheckpoint, isOp, keysInRole, type Node } from "../../../ir/graph/graph.js";
 import type { ResolvedOptions } from "../../../ir/program/options.js";
 import { collectiveCycles } from "../../cost/collective-cost.js";
-import { isCheckpoint } from "../../passes/recompute.js";
 import { type Block, blocksOf, indexByPlace } from "./blocks.js";
 import { type BlockCost, type BlockMapper, measure } from "./measure.js";
 import type { Crossing, Places } from "./places.js";
@@ -106,7 +106,7 @@ export class Workload {
     this.shared = starts.map(() => []);
     this.segmentAt = indexByPlace(starts, places.count);
     this.sumType = places.body.nodes.findLast((node) => isOp(node, "accumulate"))?.op.dtype;
-    this.optimizerKeys = new Set(graph.states.flatMap(({ key, role }) => (role === "optimizer" ? key : [])));
+    this.optimizerKeys = keysInRole(graph.states, "optimizer");
   }
 
   /** `cuts` are the places at which a stage may start. */
