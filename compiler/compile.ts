@@ -93,7 +93,7 @@ async function microBatch({ graph, options, passes, traps }: Job): Promise<Body>
   if (onChip) await step("chip draws", markDraws);
   if (options.stochasticRounding)
     await step("stochastic rounding", (main) =>
-      onChip ? markRounding(main, options.partials) : stochastic(main),
+      onChip ? markRounding(main, options) : stochastic(main, options),
     );
   if (options.syntheticData) await step("synthetic data", synthetic);
   await step("select", (main) => selectInsteadOfSorting(main, options.tiles - options.ioTiles));

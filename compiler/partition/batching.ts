@@ -20,6 +20,8 @@ import {
 import { asRecomputed, nameOf } from "../../ir/graph/names.js";
 import { prune } from "../../ir/graph/rewrite.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
+import { roundedOnChip } from "../passes/chip-random.js";
+import { stochasticSum } from "../passes/stochastic.js";
 import { Writer } from "../passes/writer.js";
 import { scattersIntoZeros } from "./gradients.js";
 import { transfersOf } from "./outputs.js";
@@ -236,12 +238,16 @@ class Batching {
       return depth > 1 ? writer.add({ kind: "machine", action: "pop", key, type }) : writer.read(key, type);
     };
     const accumulators = new Map<string, { writer: Writer; sum: ValueId }>();
-    const accumulate = (writer: Writer, key: string, x: ValueId): void => {
+    const accumulate = (writer: Writer, key: string, x: ValueId, roundingKey?: ValueId): void => {
       const old = accumulators.get(key)?.sum ?? writer.read(key, into.types[x]);
       const term = into.producer(x);
       const sum = scattersIntoZeros(into, term)
         ? writer.add(term.op, old, ...term.inputs.slice(1))
-        : writer.map("add", old, x);
+        : roundingKey === undefined
+          ? writer.map("add", old, x)
+          : this.options.randomBits === "chip"
+            ? roundedOnChip(writer, writer.map("add", old, x), roundingKey)
+            : stochasticSum(writer, old, x, roundingKey, x);
       accumulators.set(key, { writer, sum });
     };
     for (const node of nodes) {
@@ -267,7 +273,7 @@ class Batching {
         renamed[id] = x;
         for (const { key, depth } of body.types[id].shape.includes(0) ? [] : (exports.get(id) ?? []))
           if (depth > 1) writer.add({ kind: "machine", action: "push", key, depth }, x);
-          else if (this.sums(node)) accumulate(writer, key, x);
+          else if (this.sums(node)) accumulate(writer, key, x, inputs[1]);
           else writer.write(key, x);
       }
     }

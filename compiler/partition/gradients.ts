@@ -63,6 +63,7 @@ function accumulated(
   node: Node<OpOf<"accumulate">>,
   { shape, key }: { shape: Shape; key?: string },
   terms: readonly Term[],
+  roundingKey: readonly ValueId[],
   { gradientAccumulation, replicationFactor }: ResolvedOptions,
 ): ValueId {
   const { reduction, dtype, groups = { size: replicationFactor, stride: 1 } } = node.op;
@@ -83,7 +84,7 @@ function accumulated(
       !rows && ipu === table.ipu && table.like ? writer.add({ kind: "mark", mark: "barrier" }, id) : id;
     const scaled = writer.cast(dividesFirst ? divided(writer, x) : x, dtype);
     const term = rows ? writer.add(rows.op, writer.full({ dtype, shape }, 0), rows.indices, scaled) : scaled;
-    const sum = writer.add({ kind: "accumulate", reduction: "sum", dtype }, term);
+    const sum = writer.add({ kind: "accumulate", reduction: "sum", dtype }, term, ...roundingKey);
     if (!byIpu.get(ipu)?.sums.push(sum)) byIpu.set(ipu, { writer, sums: [sum] });
   }
   const writer = new Writer(into, node);
@@ -111,7 +112,7 @@ export function reduceGradients(body: Body, graph: Graph, options: ResolvedOptio
     if (isOp(node, "accumulate")) {
       const terms = termsOf(into, inputs[0], (id) => openable.has(id));
       const weight = { shape: into.types[inputs[0]].shape, key: keys[node.outputs[0]] };
-      return [accumulated(into, node, weight, terms, options)];
+      return [accumulated(into, node, weight, terms, inputs.slice(1), options)];
     }
     const outputs = into.copy(node, from, inputs);
     if (from === body && options.gradientAccumulation > 1 && consumers[node.outputs[0]]?.length === 1)

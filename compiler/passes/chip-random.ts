@@ -1,15 +1,15 @@
 // The graph's part in `randomBits: "chip"`: it marks what the tiles' generators may take over. The marks change no
 // value, and schedule/chip-arithmetic.ts acts on them once it is known which vertex does what.
 
-import type { FloatType } from "../../ir/base/dtype.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { loadTimeValues } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/products.js";
 import { RandomBits } from "../../ir/graph/random.js";
 import { interpret, mapBodies } from "../../ir/graph/rewrite.js";
+import type { ResolvedOptions } from "../../ir/program/options.js";
 import { oncePerBody } from "./once-per-body.js";
-import { ROUNDING_STREAM, roundingNodes } from "./stochastic.js";
+import { accumulatesInHalf, ROUNDING_STREAM, roundingNodes } from "./stochastic.js";
 import { withRandomKeys } from "./threading.js";
 import { Writer } from "./writer.js";
 
@@ -34,11 +34,16 @@ export function markDraws(main: Body): Body {
   });
 }
 
+/** Has the vertex that computes `x` round it stochastically. */
+export function roundedOnChip(w: Writer, x: ValueId, key: ValueId): ValueId {
+  return annotate(w, new RandomBits<ValueId>(w.addNode).spread(key, w.into.types[x].shape), x);
+}
+
 /**
  * Labels each f16 result that `stochasticRounding` covers with a key, which so reaches the vertex that rounds it.
  * Here that includes a product with f32 partials, whose last step narrows them.
  */
-export function markRounding(main: Body, partials: FloatType): Body {
+export function markRounding(main: Body, options: ResolvedOptions): Body {
   return withRandomKeys(main, ROUNDING_STREAM, (body) => {
     const rounding = roundingNodes(body);
     const loadTime = loadTimeValues(body);
@@ -49,14 +54,15 @@ export function markRounding(main: Body, partials: FloatType): Body {
       const narrowsSums =
         isProduct(node) &&
         body.types[result].dtype === "f16" &&
-        (node.hints.partials ?? partials) === "f32" &&
+        (node.hints.partials ?? options.partials) === "f32" &&
         !loadTime.has(result);
-      if (!rounding.has(node) && !narrowsSums) return undefined;
+      const accumulates = accumulatesInHalf(node, options);
+      if (!rounding.has(node) && !narrowsSums && !accumulates) return undefined;
       return (inputs, w, thread) => {
         const random = new RandomBits<ValueId>(w.addNode);
         if (key === undefined) key = thread.value = random.derive(thread.value, 1);
-        const [value] = w.into.copy(node, body, inputs);
-        return [annotate(w, random.spread(key, body.types[result].shape), value)];
+        if (accumulates) return w.addAll(node.op, ...inputs, key);
+        return [roundedOnChip(w, w.into.copy(node, body, inputs)[0], key)];
       };
     };
   });

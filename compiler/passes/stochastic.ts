@@ -4,10 +4,13 @@
 import type { ScalarOp } from "../../ir/base/scalar-ops.js";
 import { loadTimeValues } from "../../ir/graph/dataflow.js";
 import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.js";
+import { RandomBits } from "../../ir/graph/random.js";
 import { isView } from "../../ir/graph/rewrite.js";
 import { HALF, roundToFormat } from "../../ir/graph/rounding.js";
+import type { ResolvedOptions } from "../../ir/program/options.js";
 import { fuse } from "./fuse.js";
 import { uniform, withRandomKeys } from "./threading.js";
+import type { Writer } from "./writer.js";
 
 export const ROUNDING_STREAM = 2;
 /** Of f16 operands, these give an f16. */
@@ -56,10 +59,29 @@ export function roundingNodes(body: Body): Set<Node> {
   return found;
 }
 
-export function stochastic(main: Body): Body {
+/** Whether a node sums several micro batches in f16. It is given a key to round with, since its additions are made later. */
+export function accumulatesInHalf(node: Node, { gradientAccumulation }: ResolvedOptions): boolean {
+  return isOp(node, "accumulate") && node.op.dtype === "f16" && gradientAccumulation > 1;
+}
+
+/** The sum of two f16 tensors, rounded by the bits of `key`. Sums with one key differ in `salt`. */
+export function stochasticSum(w: Writer, a: ValueId, b: ValueId, key: ValueId, salt: number): ValueId {
+  const { shape } = w.into.types[a];
+  const exact = w.map("add", w.cast(a, "f32"), w.cast(b, "f32"));
+  const random = new RandomBits<ValueId>(w.addNode);
+  const threshold = random.uniform(random.derive(key, -1 - salt), shape);
+  return w.cast(roundToFormat(w.addNode, exact, threshold, shape, HALF), "f16");
+}
+
+export function stochastic(main: Body, options: ResolvedOptions): Body {
   return withRandomKeys(main, ROUNDING_STREAM, (body) => {
     const rounding = roundingNodes(body);
     return (node) => {
+      if (accumulatesInHalf(node, options))
+        return (inputs, w, thread) => {
+          thread.value = new RandomBits<ValueId>(w.addNode).derive(thread.value, 1);
+          return w.addAll(node.op, ...inputs, thread.value);
+        };
       if (!rounding.has(node) || !isOp(node, "map")) return undefined;
       const { shape } = body.types[node.outputs[0]];
       return (inputs, w, thread) => {

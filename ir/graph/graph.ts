@@ -61,6 +61,7 @@ export type Op =
   /**
    * The sum of its operand over the micro batches of a step and over `groups` of replicas (by default
    * all), divided by their number for a mean. Only assignments of every step may depend on it.
+   * The compiler may add a second operand: the random key with which an f16 sum is rounded stochastically.
    */
   | {
       readonly kind: "accumulate";

@@ -145,6 +145,25 @@ describe("stochastic rounding", () => {
     expect(mean(await moved(false, stochastic))).toBeCloseTo(2, 0.3);
     expect(new Set(await moved(true, stochastic))).toEqual(new Set([2]));
   });
+
+  it("lets f16 accumulators take terms too small for them", async () => {
+    const gained = async (options) => {
+      const model = new nn.Linear(512, 1, { bias: false }).half();
+      await model.loadStateDict({ weight: array(Array(512).fill(0), [1, 512], "f16") });
+      const optimizer = optim.sgd({ lr: 1, masterWeights: false, accumType: "f16" });
+      const graph = trainingGraph(model, { x: f16(1, 512) }, ({ x }) => ({ loss: model.forward(x).sum() }), {
+        optimizer,
+      });
+      // The mean's first term is 1, and each of the other 31 is a quarter of its last place.
+      const x = [...Array(512).fill(-32), ...Array(31 * 512).fill(-8 * ULP)];
+      await run(graph, { x: array(x, [32, 512], "f16") }, { ...options, gradientAccumulation: 32 });
+      return mean(numbers((await model.stateDict()).weight).map((w) => (w - 1) / ULP));
+    };
+    expect(await gained({})).toBe(0);
+    // Five standard deviations.
+    for (const randomBits of ["portable", "chip"])
+      expect(Math.abs((await gained({ ...stochastic, randomBits })) - 31 / 4), randomBits).toBeLessThan(0.55);
+  });
 });
 
 describe("synthetic data", () => {
