@@ -2,7 +2,7 @@
 
 import { array } from "../../ir/base/array.js";
 import { range, stridesOf, sum, type TensorType } from "../../ir/base/shape.js";
-import type { OpOf, State, StatePart } from "../../ir/graph/graph.js";
+import type { Body, OpOf, State, StatePart, ValueId } from "../../ir/graph/graph.js";
 import { groupsOfInput } from "../../ir/program/options.js";
 import type { Stream } from "../../ir/program/program.js";
 import type { Layout } from "../layout/layout.js";
@@ -51,6 +51,20 @@ export function mapInput(mapper: Mapper, name: string, type: TensorType): Value 
     type.dtype,
     mapper.site.sequence,
   );
+}
+
+const onlyOutput = new WeakMap<Body, ReadonlySet<ValueId>>();
+
+/** Whether nothing but outputs reads a value. */
+export function isOnlyOutput(body: Body, value: ValueId): boolean {
+  if (!onlyOutput.has(body)) {
+    const values = new Set(body.nodes.flatMap(({ op, inputs }) => (op.kind === "output" ? inputs : [])));
+    for (const { op, inputs } of body.nodes)
+      if (op.kind !== "output") for (const id of inputs) values.delete(id);
+    for (const id of body.results) values.delete(id);
+    onlyOutput.set(body, values);
+  }
+  return !!onlyOutput.get(body)?.has(value);
 }
 
 export function mapOutput(mapper: Mapper, { name, mode }: OpOf<"output">, value: Value): void {

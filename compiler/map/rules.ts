@@ -21,7 +21,7 @@ import { concat, placeConcat } from "./concat.js";
 import { type Control, placeInvariant } from "./control.js";
 import { placeRow } from "./device-loop.js";
 import { mapFused, placeExpanded, placeFused } from "./fused.js";
-import { mapHostCall, mapInput, mapOutput, mapReplicaIndex, placeState } from "./host.js";
+import { isOnlyOutput, mapHostCall, mapInput, mapOutput, mapReplicaIndex, placeState } from "./host.js";
 import { iota, windows } from "./indexed.js";
 import { mapGather, mapScatter } from "./lookup.js";
 import type { Machine } from "./machine/machine.js";
@@ -147,7 +147,8 @@ const RULES: { readonly [K in OpKind]: (input: RuleInput<OpOf<K>>) => Value[] | 
   scatter: ({ mapper, op, args: [table, indices, updates] }) => [
     mapScatter(mapper, op, table, indices, updates),
   ],
-  reshape: view,
+  // An output is a row-major array on the host, whatever shape it has on the tiles.
+  reshape: (input) => (isOnlyOutput(input.body, input.node.outputs[0]) ? [input.args[0]] : view(input)),
   transpose: view,
   slice: view,
   broadcast: view,

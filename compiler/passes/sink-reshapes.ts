@@ -1,6 +1,8 @@
 // Moves a reshape below the elementwise nodes after it, since it would keep them from fusing with those before it:
 //
 //   silu(reshape(norm))   becomes   reshape(silu(norm))
+//
+// One that has only such nodes between it and the outputs moves too, since the host reshapes an output for nothing.
 
 import { sameShape } from "../../ir/base/shape.js";
 import { useCounts } from "../../ir/graph/dataflow.js";
@@ -8,12 +10,23 @@ import { type Body, isOp, type Node, type ValueId } from "../../ir/graph/graph.j
 import { rewriteBody } from "../../ir/graph/rewrite.js";
 import { Writer } from "./writer.js";
 
-/** The results of reshapes that are the only use of what a map has made. */
+/** The values that something other than maps and outputs depends on. */
+function usedOnDevice({ nodes, results }: Body): Set<ValueId> {
+  const used = new Set(results);
+  for (const { op, inputs, outputs } of nodes.toReversed())
+    if (op.kind === "map" ? used.has(outputs[0]) : op.kind !== "output")
+      for (const id of inputs) used.add(id);
+  return used;
+}
+
+/** The results of reshapes that are the only use of what a map has made, or that lead only to outputs. */
 function movableIn(body: Body): Set<ValueId> {
   const uses = useCounts(body);
   const mapped = new Set(body.nodes.flatMap((node) => (isOp(node, "map") ? node.outputs : [])));
+  const onDevice = usedOnDevice(body);
   const isMovable = (node: Node): boolean =>
-    isOp(node, "reshape") && mapped.has(node.inputs[0]) && uses[node.inputs[0]] === 1;
+    isOp(node, "reshape") &&
+    ((mapped.has(node.inputs[0]) && uses[node.inputs[0]] === 1) || !onDevice.has(node.outputs[0]));
   return new Set(body.nodes.filter(isMovable).map(({ outputs }) => outputs[0]));
 }
 

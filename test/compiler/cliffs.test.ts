@@ -19,6 +19,23 @@ async function expectReference(type, fn, options) {
   expect(await checkGraph({ graph, inputs: { x: counting(type) } }, options)).toBe(true);
 }
 
+test.each([
+  [
+    [74, 8],
+    [74, 9],
+  ],
+  [
+    [305, 111],
+    [336, 111],
+  ],
+])("a reshape on the way to an output moves nothing, whether of f16 %j or %j", async (...shapes) => {
+  for (const [a, b] of shapes) {
+    const plain = await costOf({ x: f16(a, b) }, ({ x }) => x.mapTo("linear").exp());
+    const reshaped = await costOf({ x: f16(a, b) }, ({ x }) => x.mapTo("linear").reshape([b, a]).exp());
+    expect(reshaped.cycles).toBe(plain.cycles);
+  }
+});
+
 test("the greatest sine of 128 numbers takes at most 6,000 cycles", async () => {
   expect((await costOf({ x: f32(128) }, ({ x }) => x.sin().max())).cycles).toBeLessThan(6000);
 });
