@@ -1,12 +1,16 @@
 // Adds the compute step for a fused expression whose space has been chosen: one nest of loops on each tile.
 
+import { bytesOf } from "../../ir/base/dtype.js";
 import { identityOf } from "../../ir/base/scalar-ops.js";
+import type { Block } from "../../ir/vertex/kinds/bound.js";
 import { type NestLoop, type Source, termsIn } from "../../ir/vertex/kinds/nest.js";
+import { copyRate } from "../cost/element-cost.js";
+import { LAUNCH_CYCLES } from "../cost/vertex-cost.js";
 import { type Dim, isPadded, type Layout, partsOf, refine, validAlong } from "../layout/layout.js";
 import { iota } from "./indexed.js";
 import type { Mapper } from "./mapper.js";
 import { grainOf, sourceFor } from "./operands.js";
-import { resultLayout } from "./space.js";
+import { readingOf, resultLayout } from "./space.js";
 import { type Formula, leaf, leavesOf, literal, mapTerm, type ReduceTerm, substitute } from "./terms.js";
 import { type Placed, type Value, wholeVariable } from "./value.js";
 import { reshape } from "./views.js";
@@ -57,6 +61,27 @@ function localIndex(mapper: Mapper, space: Layout, axis: number): Value {
   return index;
 }
 
+/** A convolution on the vector unit that sums in f32. */
+function isSlidingProduct({ fn, inHalves, args }: ReduceTerm): boolean {
+  const multiplies = fn === "add" && !inHalves && args[0].kind === "map" && args[0].fn === "mul";
+  return multiplies && leavesOf(args).some((value) => readingOf(value).uses.some(({ length }) => length > 1));
+}
+
+/** Widening a block must save this many times what it costs, since a vertex may widen some elements outside its inner loop. */
+const LEAST_WIDENING_GAIN = 2;
+
+/** Halves that a vertex would widen at each of many reads are widened once, into a block of their own. */
+function widenedIfReused(mapper: Mapper, block: Block | undefined, space: Layout): Block | undefined {
+  if (block?.dtype !== "f16" || mapper.limits.tight) return block;
+  const { blockSize } = mapper.variables[block.variable];
+  const rate = copyRate(mapper.target, "f16", "f32");
+  const pays = space.blockSize * rate > LEAST_WIDENING_GAIN * (LAUNCH_CYCLES + blockSize * rate);
+  // Its operands and results need about as much room again.
+  if (!pays || 2 * blockSize * bytesOf("f32") > mapper.freeBytes) return block;
+  const variable = mapper.copyBlocks(block.variable, mapper.twin(block.variable, "f32"));
+  return { ...block, variable, dtype: "f32" };
+}
+
 /** One compute step over `space`. Along a reduced axis the results have one index for each block. */
 export function addNest(
   mapper: Mapper,
@@ -77,12 +102,14 @@ export function addNest(
     : [loops.map(({ size }) => ({ count: size, reduced: false }))];
   const outputs = substitute(formulas, (term) => (term === found ? reduction : undefined));
   const kept = loops.filter(({ axis }) => !axes.includes(axis));
+  const slides = !!found && isSlidingProduct(found);
   const sources = new Map<Value, Source>();
   for (const value of leavesOf(outputs)) {
     const outer = found && outside.get(value);
     const source = outer ? sourceFor(mapper, outer, layout, kept) : sourceFor(mapper, value, space, loops);
+    const block = slides && inside.has(value) ? widenedIfReused(mapper, source.block, space) : source.block;
     const strides = outer ? loops.map((loop) => source.strides[kept.indexOf(loop)] ?? 0) : source.strides;
-    sources.set(value, { ...source, strides, offset: withinBlock.has(value) ? 0 : source.offset });
+    sources.set(value, { ...source, block, strides, offset: withinBlock.has(value) ? 0 : source.offset });
   }
   const variables = outputs.map(({ dtype }) => mapper.variable(dtype, layout));
   mapper.computeNest(space.tiles, {
