@@ -126,6 +126,11 @@ function withEpilogues(mapper: Mapper, fused: Fused): [Fused, number] {
   ];
 }
 
+function isCastOfTrained([term, ...others]: readonly Formula[]): boolean {
+  const [operand] = term.kind === "map" && term.fn === "cast" && !others.length ? term.args : [];
+  return operand?.kind === "leaf" && !!operand.leaf.trained;
+}
+
 /** Placing a value recurses into its operands, so at most this many nests in a row may wait to be placed. */
 const MOST_WAITING = 32;
 
@@ -145,6 +150,8 @@ export function mapFused(mapper: Mapper, given: Fused): Value[] {
   const loadTime = leaves.every((value) => value.loadTime) && isWorthKeeping(mapper, fused, leaves, types);
   const epilogue = given.over && { term: outputs[0], over, op };
   const depth = 1 + Math.max(0, ...leaves.map((value) => (value.placed ? 0 : (value.depth ?? 0))));
+  // The f16 copy of an f32 master stands for it in products.
+  const trained = isCastOfTrained(outputs);
   const results: Value[] = [];
   mapper.at({ op }, () => {
     for (const [index, type] of types.entries())
@@ -153,7 +160,7 @@ export function mapFused(mapper: Mapper, given: Fused): Value[] {
           mapper,
           type,
           { kind: "fused", fused, results, index },
-          { loadTime, depth, forms: { epilogue } },
+          { loadTime, depth, trained, forms: { epilogue } },
         ),
       );
   });

@@ -4,18 +4,19 @@
 // an imported graph, forward and backward, without being told where they are.
 
 import { inverse, product, range } from "../../ir/base/shape.js";
-import { type Body, isOp, type Node, type OpKind, type ValueId } from "../../ir/graph/graph.js";
+import type { Body, Node, OpKind, ValueId } from "../../ir/graph/graph.js";
 import { isProduct } from "../../ir/graph/products.js";
 import { isView, VIEWS } from "../../ir/graph/rewrite.js";
+import { unitReshape } from "../layout/order.js";
 import { hashOf } from "../mapped/memo.js";
 import type { Fusion } from "./fuse.js";
 import { lastNodeOf } from "./fuse.js";
 
-/** A state that a value becomes, through elementwise work and transposes. */
+/** A state that a value becomes, through elementwise work, transposes and axes of size 1. */
 export interface UpdateTarget {
   readonly key: string;
-  /** The state's axis that each of the value's axes becomes. */
-  readonly axes: readonly number[];
+  /** The state's axis that each of the value's axes becomes, if any. */
+  readonly axes: readonly (number | undefined)[];
 }
 
 export interface Chain {
@@ -64,7 +65,10 @@ function updateTargetsIn({ nodes, types }: Body): (UpdateTarget | undefined)[] {
     if (!own) continue;
     if (op.kind === "transpose")
       found[inputs[0]] ??= { ...own, axes: inverse(op.order).map((axis) => own.axes[axis]) };
-    else if (op.kind === "map" || op.kind === "assign") for (const id of inputs) found[id] ??= own;
+    else if (op.kind === "reshape") {
+      const names = unitReshape(op.shape, types[inputs[0]].shape);
+      found[inputs[0]] ??= names && { ...own, axes: names.map((axis) => own.axes[axis ?? -1]) };
+    } else if (op.kind === "map" || op.kind === "assign") for (const id of inputs) found[id] ??= own;
   }
   return found;
 }
@@ -117,7 +121,7 @@ class ChainFinder {
       units: all.slice(1),
       standIns: [...standIns].filter((id) => !members.has(fusion.producers[id])),
       ends: results.filter((id) => !fusion.users[id].some((user) => members.has(user))),
-      updateTarget: isOp(first, "dot") ? this.updateTargets[first.outputs[0]] : undefined,
+      updateTarget: isProduct(first) ? this.updateTargets[first.outputs[0]] : undefined,
       structure: this.structures[start],
       key: hashOf(all.map((at) => this.structures[at])),
       instances: 1,

@@ -1,9 +1,11 @@
-// What saves a product's cycles around the matrix unit: borders, and copies of weights.
+// What saves a product's cycles: borders, copies of weights, and weights that stay in place.
 import { expect, test } from "vitest";
 import { compileGraph } from "../../compiler/compile.js";
+import { grad, nn, trace } from "../../index.js";
+import { product } from "../../ir/base/shape.js";
 import { allSteps } from "../../ir/program/walk.js";
-import { paddedConvolution } from "./product-cases.js";
-import { checkProgram } from "./support.js";
+import { counting, paddedConvolution } from "./product-cases.js";
+import { checkProgram, compileUnder } from "./support.js";
 
 const verticesOf = (steps) => steps.flatMap(({ vertices = [] }) => vertices);
 const BOTH_MODES = [{ checked: true }, { threads: 1 }];
@@ -46,4 +48,36 @@ test("tiles keep their copies of fixed weights, unless little memory is availabl
   };
   expect(await multicastInEachRun({})).toBe(false);
   expect(await multicastInEachRun({ availableMemoryProportion: 0.01 })).toBe(true);
+});
+
+test("the three products of a trained convolution leave its weights where they are", async () => {
+  const model = new nn.Conv2d(64, 64, 3, { padding: 1, bias: false });
+  await model.loadStateDict({ weight: counting(64, 64, 3, 3) });
+  const inputs = { x: counting(2, 64, 2, 2), dy: counting(2, 64, 2, 2) };
+  const graph = trace(inputs, ({ x, dy }) => {
+    const placed = x.mapTo("linear");
+    const y = model.forward(placed);
+    const [dx, dw] = grad(y.mul(dy).sum(), [placed, model.weight]);
+    model.weight.assign(model.weight.sub(dw));
+    return { y, dx };
+  });
+  // With code at its cheapest, the exchange would transpose them a word at a time instead.
+  const program = await compileUnder(graph, { tiles: 16 }, (limits) => limits);
+  const sizes = program.entries.run.flatMap(({ transfers = [] }) =>
+    transfers.map(({ to }) => product(program.variables[to].cut.shape)),
+  );
+  expect(sizes.length).toBeGreaterThan(2);
+  expect(Math.max(...sizes)).toBeLessThan(64 * 64 * 9);
+  expect(await checkProgram(program, { graph, inputs })).toBe(true);
+});
+
+test("a depthwise convolution of halves widens its input once, and equals the reference", async () => {
+  const inputs = { x: counting(1, 16, 20, 20), w: counting(16, 1, 3, 3) };
+  const graph = trace(inputs, ({ x, w }) => ({
+    y: x.cast("f16").conv2d(w.cast("f16"), { padding: 1, groups: 16 }),
+  }));
+  const program = await compileGraph(graph, { tiles: 2 });
+  const { type } = verticesOf(program.entries.run).find((each) => each.type.name.includes("reduce"));
+  expect(type.edges.map(({ dtype }) => dtype)).toEqual(["f32", "f32", "f16"]);
+  expect(await checkProgram(program, { graph, inputs }, BOTH_MODES)).toBe(true);
 });

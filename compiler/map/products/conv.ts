@@ -3,6 +3,7 @@ import { bytesOf, isFloat } from "../../../ir/base/dtype.js";
 import { ceilDiv, product, range } from "../../../ir/base/shape.js";
 import type { OpOf } from "../../../ir/graph/graph.js";
 import { inferTypes } from "../../../ir/graph/infer.js";
+import { type Layout, renameLayout } from "../../layout/layout.js";
 import { rowMajor } from "../../layout/order.js";
 import type { Axes } from "../../layout/product.js";
 import type { Span } from "../../layout/spans.js";
@@ -76,9 +77,14 @@ function convInSlices(
     ],
     ...(sums ? { initial: splat({ dtype: "f32", shape }, 0) } : { resultAxis: 0 }),
     mapSlice: ([input, weights], _, total) =>
-      addTo(mapper, total, mapConv(mapper, op, input, weights, request)),
+      addTo(mapper, total, mapConv(mapper, op, input, weights, { ...request, gradientFor: undefined })),
   });
   return mapFormula(mapper, shape, cast(leaf(result), dtype));
+}
+
+/** The layout that a gradient of weights is bound for, in the axes of its product's result. */
+function targetOf({ gradientFor }: Request): Layout | undefined {
+  return gradientFor && renameLayout(gradientFor, [1, 0, ...range(gradientFor.shape.length - 3, 3), 2]);
 }
 
 /** From a product's [G, N, ...positions, O]. */
@@ -95,13 +101,8 @@ function borderOf({ placed, shape }: Value, axis: number): number {
 }
 
 /** Each tap of the kernel is one more group of k, which reads the input at another offset. */
-function withTaps(
-  mapper: Mapper,
-  op: OpOf<"conv">,
-  x: Value,
-  w: Value,
-  { options, inherited }: Request,
-): Value {
+function withTaps(mapper: Mapper, op: OpOf<"conv">, x: Value, w: Value, request: Request): Value {
+  const { options, inherited } = request;
   const [images, groups, channels] = x.shape;
   const [outChannels, kernel] = [w.shape[1], w.shape.slice(3)];
   const positions = inferTypes(op, [x, w])[0].shape.slice(3);
@@ -121,6 +122,7 @@ function withTaps(
     operands: [transpose(mapper, x, [1, 0, ...spatial, 2]), transpose(mapper, w, [0, 2, 1, ...spatial])],
     options,
     inherited,
+    gradientFor: targetOf(request),
   });
   return asConvResult(mapper, result);
 }
@@ -147,7 +149,12 @@ export function mapConv(mapper: Mapper, op: OpOf<"conv">, x: Value, w: Value, re
   ): Value =>
     asConvResult(
       mapper,
-      mapDot(mapper, { batch: [batch], contract }, left, right, { options, inherited, wantsColumns: !wide }),
+      mapDot(mapper, { batch: [batch], contract }, left, right, {
+        options,
+        inherited,
+        wantsColumns: !wide,
+        gradientFor: targetOf(request),
+      }),
     );
 
   if (product(kernel) === 1) {

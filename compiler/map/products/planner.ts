@@ -19,6 +19,11 @@ function grainsOf(problem: Problem, target: Target, swapped: boolean): Record<Ro
   return { batch: 1, k, m: swapped ? n : 1, n: swapped ? 1 : n };
 }
 
+/** The values that `swapped` can take. Windows slide only over the operand that is streamed. */
+function sidesOf({ roles }: Problem): boolean[] {
+  return roles.m.axes.some((axis) => axis.taps) ? [false] : [false, true];
+}
+
 /** Undefined if the user's split cannot be had with these grains. */
 function choices(problem: Problem, grains: Record<Role, number>): Cut[][] | undefined {
   const lists = ROLES.map((role) => {
@@ -55,7 +60,7 @@ function impossible(problem: Problem, target: Target, name: string): Error {
 export function plansInPlace(problem: Problem, target: Target): Plan[] {
   const price = pricerFor(problem, target);
   return TENSORS.flatMap((own, tensor) =>
-    [false, true].flatMap((swapped) => {
+    sidesOf(problem).flatMap((swapped) => {
       const extents = problem.blocks?.[tensor]?.slice();
       if (!extents) return [];
       const grains = grainsOf(problem, target, swapped);
@@ -108,7 +113,7 @@ function kindOf({ swapped, stays, cuts }: Plan): number {
 
 /** The fastest plan of each kind within the budget, fastest first. If there is none, the one with the least temporaries. */
 export function planProduct(problem: Problem, target: Target, name: string): Plan[] {
-  const { tiles, roles, split } = problem;
+  const { tiles, split } = problem;
   const price = pricerFor(problem, target);
   const best: { plan: Plan; cycles: number }[] = [];
   let leanest: Plan | undefined;
@@ -121,8 +126,7 @@ export function planProduct(problem: Problem, target: Target, name: string): Pla
   };
   if (!split) plansInPlace(problem, target).forEach(consider);
   const total = product(ROLES.map((role) => split?.[role] ?? 1));
-  const slides = roles.m.axes.some((axis) => axis.taps);
-  const sides = (total > tiles ? [] : slides ? [false] : [false, true]).flatMap((swapped) => {
+  const sides = (total > tiles ? [] : sidesOf(problem)).flatMap((swapped) => {
     const lists = choices(problem, grainsOf(problem, target, swapped));
     const exact = ROLES.every(
       (role, i) => split?.[role] === undefined || lists?.[i][0].parts === split[role],

@@ -5,7 +5,8 @@ import type { PlanOptions } from "../../../ir/graph/graph.js";
 import { isCodeCostly } from "../../cost/exchange-cost.js";
 import { type Plan, vectorCycles } from "../../cost/product-cost.js";
 import { LEAST_BLOCK_BYTES } from "../../layout/cuts.js";
-import type { Layout } from "../../layout/layout.js";
+import { type Layout, partsOf } from "../../layout/layout.js";
+import { followView } from "../../layout/local.js";
 import { innerAxis } from "../../layout/order.js";
 import { type OperandFacts, type Problem, ROLES, type Role, sizeOf, TENSORS } from "../../layout/product.js";
 import type { Use } from "../../layout/uses.js";
@@ -134,9 +135,18 @@ function factsOf(mapper: Mapper, value: Value, grained: number, macs: number): O
   };
 }
 
+/** The blocks that a convolution's trained weights lie in, if each has whole kernels. The gradient of its input reads them reversed. */
+function kernelBlocks(mapper: Mapper, { trained, placed }: Value, rank: number): Layout | undefined {
+  const view = placed?.view;
+  if (!trained || !view || hasHoles(view) || !mapper.isHere(view.pieces[0]?.variable)) return undefined;
+  const layout = followView(mapper.variables, view, view.order);
+  return layout && product(partsOf(layout).slice(-rank)) === 1 ? layout : undefined;
+}
+
 function fixedLayouts(mapper: Mapper, job: Product): FixedLayouts {
-  const wholeGroup = mapper.site.tileCount === mapper.groups[mapper.site.group].tileCount;
-  if (tapsOf(job).length || !wholeGroup) return [];
+  if (mapper.site.tileCount !== mapper.groups[mapper.site.group].tileCount) return [];
+  const rank = tapsOf(job).length;
+  if (rank) return [undefined, kernelBlocks(mapper, job.operands[1], rank), job.gradientFor];
   return [
     ...job.operands.map(({ trained, placed }) =>
       (trained || job.isSlice) && placed && mapper.isHere(placed.view.pieces[0]?.variable)
@@ -168,9 +178,9 @@ function problemOf(mapper: Mapper, job: Product): Problem {
     wantsColumns: job.wantsColumns,
     indivisible: job.isSlice,
     blocks: fixedLayouts(mapper, job).map((layout) => layout?.extents),
-    trained: tapsOf(job).length
-      ? undefined
-      : ([1, 0] as const).find((side) => operands[side].trained && !operands[side].placed),
+    trained: (tapsOf(job).length ? ([1] as const) : ([1, 0] as const)).find(
+      (side) => operands[side].trained && !operands[side].placed,
+    ),
   };
 }
 
