@@ -61,7 +61,7 @@ export function markRounding(main: Body, options: ResolvedOptions): Body {
       return (inputs, w, thread) => {
         const random = new RandomBits<ValueId>(w.addNode);
         if (key === undefined) key = thread.value = random.derive(thread.value, 1);
-        if (accumulates) return w.addAll(node.op, ...inputs, key);
+        if (accumulates) return w.into.copy(node, body, [...inputs, key]);
         return [roundedOnChip(w, w.into.copy(node, body, inputs)[0], key)];
       };
     };

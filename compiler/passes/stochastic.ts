@@ -80,7 +80,7 @@ export function stochastic(main: Body, options: ResolvedOptions): Body {
       if (accumulatesInHalf(node, options))
         return (inputs, w, thread) => {
           thread.value = new RandomBits<ValueId>(w.addNode).derive(thread.value, 1);
-          return w.addAll(node.op, ...inputs, thread.value);
+          return w.into.copy(node, body, [...inputs, thread.value]);
         };
       if (!rounding.has(node) || !isOp(node, "map")) return undefined;
       const { shape } = body.types[node.outputs[0]];
