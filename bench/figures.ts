@@ -122,8 +122,9 @@ async function tuning(): Promise<void> {
     const graph = await importOnnx(model().bytes);
     const { start, best } = await search(graph, { half: true }, { threads: 1, time: 0, trials: 50 });
     const [before, after] = [start, best].map(({ outcome }) => outcome.cycles);
+    const gain = (cycles: number): string => `${((100 * (before.total - after.total)) / cycles).toFixed(1)}%`;
     console.log(
-      `${name}: ${before.total} to ${after.total} cycles, of which ${after.hostIo} are host transfers`,
+      `${name}: ${gain(before.total)}, or ${gain(before.total - before.hostIo)} without host transfers`,
     );
   }
 }
