@@ -1,7 +1,6 @@
 // The bytes that a mapped graph will need on the fullest tile of each IPU, but for the gaps between variables.
 
 import { firstIndexWhere } from "../../ir/base/binary-search.js";
-import { boundsOf } from "../../ir/base/columns.js";
 import { IntervalSums } from "../../ir/base/interval-sums.js";
 import { range, sum } from "../../ir/base/shape.js";
 import type { Liveness } from "../../ir/program/liveness.js";
@@ -13,8 +12,15 @@ import { accessesOfOp, livenessOf } from "../mapped/walk.js";
 import { Arithmetic } from "./arithmetic.js";
 import { trafficOf } from "./exchange-cost.js";
 import { Phases } from "./mapped-cost.js";
-import { copyLoad } from "./relayout-cost.js";
-import { blockBytes, type Resident, ResidentTally, STACK_BYTES, sharesSync } from "./resident.js";
+import { blocksOn, copyLoad } from "./relayout-cost.js";
+import {
+  blockBytes,
+  bytesOnTile,
+  type Resident,
+  ResidentTally,
+  STACK_BYTES,
+  sharesSync,
+} from "./resident.js";
 
 export interface TileNeeds {
   /** All that the fullest tile holds at its peak. */
@@ -79,22 +85,6 @@ function residentOf(graph: MappedGraph): Resident[] {
     } else tally.addTransfer(op.group, accessesOfOp(op, graph), sharesSync(op, ops[at - 1], graph.ports));
   }
   return tally.finish();
-}
-
-const blockCounts = new WeakMap<Int32Array, Int32Array>();
-
-/** By tile. Tiles after the last that holds one are left out. */
-function blocksOn(tiles: Int32Array): Int32Array {
-  let counts = blockCounts.get(tiles);
-  if (counts) return counts;
-  counts = new Int32Array(tiles.length && boundsOf(tiles).greatest + 1);
-  for (let block = 0; block < tiles.length; block++) counts[tiles[block]]++;
-  blockCounts.set(tiles, counts);
-  return counts;
-}
-
-function bytesOn(variable: Variable, tile: number): number {
-  return (blocksOn(variable.tiles)[tile] ?? 0) * blockBytes(variable);
 }
 
 function argMax(values: Float64Array | Int32Array): number {
@@ -182,7 +172,7 @@ class Occupancy {
       overheadBytes: most.length ? overhead[mostOn[fullest]] : 0,
       peaks: [...peaks].map(([name, { bytes, tile, at }]) => {
         const own = (madeBy.get(name) ?? []).filter((id) => this.isLive(id, at));
-        const ownBytes = sum(own.map((id) => bytesOn(graph.variables[id], tile)));
+        const ownBytes = sum(own.map((id) => bytesOnTile(graph.variables[id], tile)));
         return { name, bytes, ownBytes, structure: graph.structures.get(name) };
       }),
     };
@@ -193,7 +183,7 @@ class Occupancy {
     const { before } = this;
     const sums = new IntervalSums(this.moments.length);
     for (const id of this.temporaries) {
-      const bytes = bytesOn(this.graph.variables[id], tile);
+      const bytes = bytesOnTile(this.graph.variables[id], tile);
       if (!bytes) continue;
       for (const { start, end } of this.liveness.intervals[id])
         sums.add(before[start], before[end + 1] - 1, bytes);

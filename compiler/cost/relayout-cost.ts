@@ -17,18 +17,26 @@ export interface CopyLoad {
   readonly receiveCode: number;
 }
 
-const crowding = new WeakMap<Int32Array, number>();
+const crowding = new WeakMap<Int32Array, { readonly counts: Int32Array; readonly most: number }>();
 
-/** The most blocks that any one tile holds. */
+function crowdingOf(tiles: Int32Array): { readonly counts: Int32Array; readonly most: number } {
+  let known = crowding.get(tiles);
+  if (known) return known;
+  const counts = new Int32Array(tiles.length && boundsOf(tiles).greatest + 1);
+  let most = 0;
+  for (let block = 0; block < tiles.length; block++) most = Math.max(most, ++counts[tiles[block]]);
+  known = { counts, most };
+  crowding.set(tiles, known);
+  return known;
+}
+
+/** By tile. Tiles after the last that holds a block are left out. */
+export function blocksOn(tiles: Int32Array): Int32Array {
+  return crowdingOf(tiles).counts;
+}
+
 export function mostBlocksOnATile(tiles: Int32Array): number {
-  let most = crowding.get(tiles);
-  if (most === undefined) {
-    const counts = new Int32Array(tiles.length && boundsOf(tiles).greatest + 1);
-    most = 0;
-    for (let block = 0; block < tiles.length; block++) most = Math.max(most, ++counts[tiles[block]]);
-    crowding.set(tiles, most);
-  }
-  return most;
+  return crowdingOf(tiles).most;
 }
 
 export function copyLoad(

@@ -8,7 +8,7 @@ import { alignmentOf } from "../../ir/program/target.js";
 import { type Accesses, accessesOf, allSteps, ipuCount, isAction, tileLimit } from "../../ir/program/walk.js";
 import type { VertexType } from "../../ir/vertex/ir.js";
 import { trafficOf } from "./exchange-cost.js";
-import { mostBlocksOnATile } from "./relayout-cost.js";
+import { blocksOn, mostBlocksOnATile } from "./relayout-cost.js";
 import { codeOf, vertexStateBytes } from "./vertex-cost.js";
 
 /** What an empty program takes on each tile. [TF] */
@@ -34,6 +34,10 @@ export interface Resident {
 /** A block's size with its alignment. */
 export function blockBytes(variable: Variable): number {
   return roundUp(variable.blockSize * bytesOf(variable.dtype), alignmentOf(variable));
+}
+
+export function bytesOnTile(variable: Variable, tile: number): number {
+  return (blocksOn(variable.tiles)[tile] ?? 0) * blockBytes(variable);
 }
 
 export function bytesOnFullestTile(variable: Variable): number {

@@ -43,7 +43,7 @@ function holds(outer: Interval, inner: Interval): boolean {
 }
 
 /** For each variable, some of its intervals. Two variables that are ever live together are so in these. */
-export const conflictingLives = oncePerSchedule((schedule): readonly (readonly Interval[])[] => {
+const conflictingLives = oncePerSchedule((schedule): readonly (readonly Interval[])[] => {
   const { intervals, steps, alwaysLive } = liveness(schedule);
   const calls = callsIn(steps, schedule);
   const around = new Map<Interval, Call>();
