@@ -18,7 +18,7 @@ const AMPLE_SHARE = 0.2;
 /** Code is costly once it is expected to fill this share of its region. */
 const CROWDED_SHARE = { whenShort: 0.55, otherwise: 0.85 } as const;
 /** A function's variables have one address for all its calls, so many functions leave wider gaps. */
-const CROWDED_GAP_SHARE = 0.04;
+const CROWDED_GAP_SHARE = 0.03;
 
 function expectedOverhead({ bodies }: FusedGraph, ipu: number): number {
   const products = [...bodies.keys()].flatMap(({ nodes, types }) =>

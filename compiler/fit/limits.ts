@@ -12,7 +12,7 @@ import { hashOf } from "../mapped/memo.js";
 
 const MOST_ROUNDS = 7;
 /** An attempt is allocated if it leaves this share of the bytes that gaps are expected to take. */
-const NEAR_MISS = 0.7;
+const NEAR_MISS = 0.3;
 /** A round must remove this share of the overflow. After two that do not, the search gives up. */
 const LEAST_PROGRESS = 0.1;
 /** Until they have been measured: the shares of a tile that code and vertex state take, and that the allocator leaves in gaps. */

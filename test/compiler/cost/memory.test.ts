@@ -5,8 +5,10 @@ import { assertFits } from "../../../compiler/cost/misfit.js";
 import type { TilewrightError } from "../../../ir/base/errors.js";
 import { range, sum } from "../../../ir/base/shape.js";
 import { liveness } from "../../../ir/program/liveness.js";
+import { verify } from "../../../ir/program/verify.js";
 import { accessesOf } from "../../../ir/program/walk.js";
 import { matmulVertex } from "../../../ir/vertex/kinds/matmul.js";
+import { randomFrom } from "../../sim-wasm/support.js";
 import { repeat, Sketch } from "./sketch.js";
 
 const KIB = 256;
@@ -162,6 +164,33 @@ describe("allocation", () => {
       { seed: 1, numRuns: 300 },
     );
     expect(reads).toBeGreaterThan(1000);
+  });
+
+  test.each(range(12))("tiles that hold different blocks fit with 3% to spare, seed %i", (seed) => {
+    const random = randomFrom(seed);
+    const tiles = range(6);
+    const values = range(60).map((start) => ({
+      start,
+      end: start + random.below(20),
+      size: 1 + random.below(30),
+      tiles: [...new Set(range(3).map(() => random.pick(tiles)))],
+    }));
+    const liveOn = (tile, at) =>
+      values.filter((each) => each.tiles.includes(tile) && each.start <= at && at <= each.end);
+    const peak = Math.max(
+      ...tiles.flatMap((tile) => range(80).map((at) => sum(liveOn(tile, at).map(({ size }) => size)))),
+    );
+    const unit = 4 * Math.floor((0.97 * 616 * KIB) / peak / 4);
+    const s = new Sketch("gc200", [{ ipu: 0, role: "compute", firstTile: 0, tileCount: tiles.length }]);
+    const ids = values.map((each) => s.variable(each.size * unit, each.tiles));
+    const program = s.program(
+      range(80).flatMap((at) => [
+        ...ids.filter((id) => values[id].start === at).map((id) => s.compute(id)),
+        ...ids.filter((id) => values[id].end === at).map((id) => s.compute(id, [], { update: true })),
+      ]),
+    );
+    expect(program.allocation.fits).toBe(true);
+    verify(program);
   });
 
   test("a chain needs room for two values, however long it is", () => {
