@@ -81,8 +81,6 @@ function codeSteps({ needs }: Attempt, limits: Limits, target: Target): number {
 
 /** What an op does not make itself hardly depends on its plan, so the rest of the tile is what its temporaries may take. */
 function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
-  // There was less memory to spare than it seemed.
-  if (limits.keptCopies) return { ...limits, keptCopies: undefined, cyclesPerCodeByte: CODE_PRICES[0] };
   const step = CODE_PRICES.indexOf(limits.cyclesPerCodeByte) + codeSteps(attempt, limits, target);
   const cyclesPerCodeByte = CODE_PRICES[Math.min(step, CODE_PRICES.length - 1)];
   const temporaryBytes = new Map(limits.temporaryBytes);
@@ -160,6 +158,12 @@ export async function searchLimits<A extends Attempt>(
       overflow = Math.max(...actual);
     } else if (best && overflow > Math.max(0, best.overflow - LEAST_PROGRESS * Math.abs(best.overflow)))
       setbacks++;
+    if (limits.spare) {
+      // There was less memory to spare than it seemed. If spending it may be the cause, the search starts afresh.
+      const mayBeCause = overflow <= limits.spare.bytes && !last.hopeless;
+      limits = { ...limits, spare: undefined, cyclesPerCodeByte: CODE_PRICES[0] };
+      if (mayBeCause) return searchLimits(limits, target, attempt, allocate);
+    }
     if (!best || overflow < best.overflow) best = { attempt: last, overflow };
     if (last.hopeless || (isSame && setbacks)) break;
     previous = last;

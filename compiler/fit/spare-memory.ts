@@ -52,7 +52,8 @@ export function withSpareMemory(
   const small = (SMALL_OPERANDS.share * spare) / Math.max(1, sum(all.map(fixedOperandsIn)));
   return {
     ...limits,
-    keptCopies: {
+    spare: {
+      bytes: spare,
       bytesPerMac: ((1 - SMALL_OPERANDS.share) * spare) / Math.max(1, macs),
       bytesPerOperand: Math.min(small, SMALL_OPERANDS.mostBytes),
     },

@@ -148,7 +148,7 @@ export function sourceFor(mapper: Mapper, value: Value, space: Layout, loops: re
   const keep =
     base.loadTime &&
     mapper.place(base).view.pieces.every(({ variable }) => mapper.isHere(variable)) &&
-    layout.blockSize * bytesOf(base.dtype) <= (mapper.limits.keptCopies?.bytesPerOperand ?? 0);
+    layout.blockSize * bytesOf(base.dtype) <= (mapper.limits.spare?.bytesPerOperand ?? 0);
   return { block: (keep ? deliverAtLoad : deliver)(mapper, view, layout), offset: 0, strides };
 }
 

@@ -10,8 +10,8 @@ export interface Limits {
   readonly gapBytes: number;
   /** What the search would pay, in cycles, to save a byte of code on a tile. */
   readonly cyclesPerCodeByte: number;
-  /** Set if memory is plentiful: the bytes of a tile that may keep a multicast copy of weights, for a product and for any other op. */
-  readonly keptCopies?: { readonly bytesPerMac: number; readonly bytesPerOperand: number };
+  /** Set if memory is plentiful: the bytes of a tile that may keep multicast copies of weights, in all, for a product and for any other op. */
+  readonly spare?: { readonly bytes: number; readonly bytesPerMac: number; readonly bytesPerOperand: number };
   /** Memory is short: slices prefer loops, and repeated regions are given the same tiles, so that they can share code. */
   readonly tight: boolean;
   /** Without trials, each rule's first candidate stands. That is quicker, and nearly always as small. */

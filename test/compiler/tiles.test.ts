@@ -1,7 +1,10 @@
 // The tiles are real: their memory is their own, it is finite, and only exchanges cross between them.
+
 import { expect, test } from "vitest";
 import { compileGraph } from "../../compiler/compile.js";
 import { estimate as estimateTiled } from "../../compiler/cost/estimate.js";
+import { looseLimits, searchLimits } from "../../compiler/fit/limits.js";
+import { jobFor } from "../../compiler/job.js";
 import {
   array,
   compile,
@@ -16,6 +19,7 @@ import {
   trainingGraph,
 } from "../../index.js";
 import { range } from "../../ir/base/shape.js";
+import { targetNamed } from "../../ir/program/target.js";
 import { verify } from "../../ir/program/verify.js";
 import { seededRandom } from "../support/random-graph.js";
 import { inlineAndShared, runProgram } from "./support.js";
@@ -156,4 +160,22 @@ test("repeated layers can share their exchange code, and give the same bits", as
   const expected = await runProgram(plain, inputs, {}, 2);
   for (const checked of [true, false])
     expect(await runProgram(shared, inputs, { checked }, 2)).toEqual(expected);
+});
+
+test("the search over limits goes on after giving up spare memory has changed nothing", async () => {
+  const [options, target] = [
+    jobFor(
+      trace({ x: f32(1) }, ({ x }) => ({ y: x })),
+      {},
+    ).options,
+    targetNamed("gc200"),
+  ];
+  const first = { ...looseLimits(options, true), spare: { bytes: 1e5, bytesPerMac: 1, bytesPerOperand: 1 } };
+  const attempt = async ({ tight }) => ({
+    needs: [{ bytes: tight ? 6e5 : 7e5, overheadBytes: 0, codeBytes: 0, peaks: [] }],
+    evenBytes: [1e5],
+    hopeless: false,
+  });
+  const found = await searchLimits(first, target, attempt, async () => undefined);
+  expect(found.needs[0].bytes).toBe(6e5);
 });

@@ -123,10 +123,9 @@ function factsOf(mapper: Mapper, value: Value, grained: number, macs: number): O
     : even;
   // Layers can share code only if they have one plan, so small differences in their operands must not tip it.
   const blockBytes = mapper.limits.tight && (held < 2 * even || value.trained) ? even : held;
-  const { keptCopies } = mapper.limits;
+  const { spare } = mapper.limits;
   return {
-    mostKeptBytes:
-      keptCopies && value.loadTime ? Math.floor(even + macs * keptCopies.bytesPerMac) : undefined,
+    mostKeptBytes: spare && value.loadTime ? Math.floor(even + macs * spare.bytesPerMac) : undefined,
     // Trained weights will be read again, perhaps by this product's recomputation, which should get the same plan.
     unplaced: !view && !(value.trained && isCodeCostly(mapper.limits)),
     blockBytes: Math.round(Math.min(blockBytes, sizeBytes(value))),
