@@ -37,7 +37,7 @@ function fixedOperandsIn(body: Body): number {
 /** `expected` is what the fullest tile should need without any of this: its tensors, and its code and vertex state. */
 export function withSpareMemory(
   limits: Limits,
-  { bodies }: FusedGraph,
+  { bodies, products }: FusedGraph,
   options: ResolvedOptions,
   expected: { readonly tensorBytes: number; readonly overheadBytes: number },
 ): Limits {
@@ -54,7 +54,8 @@ export function withSpareMemory(
     ...limits,
     spare: {
       bytes: spare,
-      bytesPerMac: ((1 - SMALL_OPERANDS.share) * spare) / Math.max(1, macs),
+      // A lone product is compiled to learn what a layer costs, and in a model it would not have all the room to itself.
+      bytesPerMac: products.length < 2 ? 0 : ((1 - SMALL_OPERANDS.share) * spare) / Math.max(1, macs),
       bytesPerOperand: Math.min(small, SMALL_OPERANDS.mostBytes),
     },
     ...(expected.overheadBytes < CHEAP_CODE.share * interleavedStart && {

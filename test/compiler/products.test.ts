@@ -1,7 +1,7 @@
 // What saves a product's cycles: borders, copies of weights, and weights that stay in place.
 import { expect, test } from "vitest";
 import { compileGraph } from "../../compiler/compile.js";
-import { grad, nn, trace } from "../../index.js";
+import { constant, grad, nn, trace } from "../../index.js";
 import { product } from "../../ir/base/shape.js";
 import { allSteps } from "../../ir/program/walk.js";
 import { counting, paddedConvolution } from "./product-cases.js";
@@ -38,7 +38,9 @@ test("the gradients of a convolution over small images equal the reference", asy
 });
 
 test("tiles keep their copies of fixed weights, unless little memory is available", async () => {
-  const example = paddedConvolution([2, 8, 16, 16], [3, 3], { padding: 1 });
+  const inputs = { x: counting(2, 16, 16, 16) };
+  const layer = (x, outputs) => x.conv2d(constant(counting(outputs, 16, 3, 3)), { padding: 1 });
+  const example = { inputs, graph: trace(inputs, ({ x }) => ({ y: layer(layer(x, 16), 32) })) };
   const multicastInEachRun = async (options) => {
     const program = await compileGraph(example.graph, { tiles: 16, ...options });
     expect(await checkProgram(program, example, BOTH_MODES)).toBe(true);

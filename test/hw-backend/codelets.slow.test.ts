@@ -84,7 +84,7 @@ const OUR_FUNCTIONS = [
   mapOf("pow", ["f32", "f32"], "f32", POWERS),
 ];
 
-const REDUCTIONS = range(60).map(randomReduction);
+const REDUCTIONS = range(60).map(() => randomReduction());
 
 const PRODUCTS = range(40).map(() => {
   const [input, partials] = random.pick(["f32 f32", "f16 f32", "f16 f16"]).split(" ");

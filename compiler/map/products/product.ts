@@ -125,7 +125,8 @@ function factsOf(mapper: Mapper, value: Value, grained: number, macs: number): O
   const blockBytes = mapper.limits.tight && (held < 2 * even || value.trained) ? even : held;
   const { spare } = mapper.limits;
   return {
-    mostKeptBytes: spare && value.loadTime ? Math.floor(even + macs * spare.bytesPerMac) : undefined,
+    mostKeptBytes:
+      spare?.bytesPerMac && value.loadTime ? Math.floor(even + macs * spare.bytesPerMac) : undefined,
     // Trained weights will be read again, perhaps by this product's recomputation, which should get the same plan.
     unplaced: !view && !(value.trained && isCodeCostly(mapper.limits)),
     blockBytes: Math.round(Math.min(blockBytes, sizeBytes(value))),
