@@ -31,7 +31,7 @@ function loadOf(op: Extract<MappedAction, { kind: "relayout" | "exchange" }>, ta
   return { sending: greatest(sending), receiving: greatest(receiving), codeBytes: greatest(codeBytes) };
 }
 
-/** Independent exchanges of one op will share a step. This tells which, as it is shown the actions in turn. */
+/** Independent exchanges of one op will share a step. This tells which, as it is shown the actions in turn. It does not foresee that tiny ones of different ops may too. */
 export class Phases {
   /** How many exchanges each variable of the epoch waits for. */
   private readonly depths = new Map<VariableId, number>();

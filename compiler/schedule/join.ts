@@ -1,5 +1,5 @@
 // Joins independent work of one kind into one step, so that it shares a sync. A step moves no further
-// than the start of its epoch, and only past steps that it does not depend on.
+// than the start of its epoch unless it is a tiny exchange, and only past steps that it does not depend on.
 
 import type { Action, Schedule, Sequence, Step } from "../../ir/program/program.js";
 import { accessesOf, isAction, mapChildren, mapEntries } from "../../ir/program/walk.js";
@@ -10,6 +10,8 @@ import type { Emitted } from "../emit/emit.js";
 const MOST_PASSED = 64;
 /** Moving a compute step makes its results live for longer. One whose results take more of a tile than this stays where it was mapped. */
 const MOST_MOVED_SHARE = 1 / 32;
+/** An exchange of blocks this small is nearly all sync, and its results take no room to speak of. So it may join that of any earlier op. */
+const TINY_BYTES = 256;
 
 interface Slot {
   step: Step;
@@ -43,18 +45,21 @@ function joinSequence(sequence: Sequence, program: Emitted): Step[] {
     const isLarge = (id: number): boolean =>
       blockBytes(program.variables[id]) > MOST_MOVED_SHARE * program.target.tileBytes;
     const reach = step.kind === "compute" && !sideBySide && writes.some(isLarge) ? 0 : MOST_PASSED;
+    const isTiny =
+      step.kind === "exchange" && writes.every((id) => blockBytes(program.variables[id]) <= TINY_BYTES);
     let earliest = slots.length;
     let partner: Slot | undefined;
     for (; earliest > Math.max(0, slots.length - reach); earliest--) {
       const slot = slots[earliest - 1];
       const other = slot.step;
-      if (slot.epoch !== epoch || !isAction(other) || other.group !== step.group) break;
+      if ((slot.epoch !== epoch && !isTiny) || !isAction(other) || other.group !== step.group) break;
       if (
         reads.some((id) => slot.writes.has(id)) ||
         writes.some((id) => slot.writes.has(id) || slot.reads.has(id))
       )
         break;
-      if (other.kind === step.kind && !inward && (sideBySide || other.op === step.op)) partner = slot;
+      if (other.kind === step.kind && !inward && (sideBySide || isTiny || other.op === step.op))
+        partner = slot;
     }
     if (partner) {
       partner.step = merged(partner.step, step);
