@@ -30,8 +30,9 @@ describe.each(Object.entries(SMALL_COPIES))("a small %s", (name, build) => {
     copy = await smallCopy(build, "f32");
   });
 
-  test("shares code, and slices its chains if it is a transformer", () => {
+  test("fits, shares code, and slices its chains if it is a transformer", () => {
     verify(copy.program);
+    expect(copy.program.allocation.fits).toBe(true);
     expect(copy.program.ops.some(({ kind }) => kind === "slices")).toBe(!name.startsWith("ResNet"));
     expect(allSteps(copy.program).some(({ chargedTo }) => chargedTo)).toBe(true);
   });

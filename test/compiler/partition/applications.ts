@@ -1,7 +1,8 @@
-// Small copies of the training configurations that Graphcore publishes. A model that fills real tiles would take the
-// reference interpreter hours, so these are compiled under limits that slice their chains and share their layers' code.
+// Small copies of the training configurations that Graphcore publishes. In f32, each has one tile of an IPU, and is
+// so large that the compiler must share its layers' code to fit it, and slice its chains if it is a transformer. In
+// f16 that would take twice the size, and the reference interpreter minutes, so smaller ones get the same by limits.
 import { array, i32, nn, optim, stage, trainingGraph } from "tilewright";
-import { emitProgram, map, partition } from "../../../compiler/compile.js";
+import { compileGraph, emitProgram, map, partition } from "../../../compiler/compile.js";
 import { looseLimits } from "../../../compiler/fit/limits.js";
 import { shareCode } from "../../../compiler/fit/outline.js";
 import { jobFor } from "../../../compiler/job.js";
@@ -11,7 +12,8 @@ import { randomFrom } from "../../sim-wasm/support.js";
 import { Reference } from "../../support/reference.js";
 import { squeezed } from "../support.js";
 
-const [WIDTH, TOKENS, VOCABULARY] = [16, 8, 1100];
+const [WIDTH, VOCABULARY] = [16, 1100];
+const SIZES = { f32: { side: 20, tokens: 64, depth: 7 }, f16: { side: 16, tokens: 8, depth: 2 } };
 const REPLICAS = 2;
 /** A large eps keeps Adam from blowing rounding up where a gradient is next to nothing. */
 const ADAPTIVE = { lr: 0.01, eps: 1e-3, masterWeights: false };
@@ -33,7 +35,7 @@ function resnet(dtype) {
   const head = new nn.Linear(16, 10);
   return {
     model: new nn.Sequential(stem, ...blocks, head),
-    inputs: { x: { dtype, shape: [4, 3, 16, 16] }, label: i32(4) },
+    inputs: { x: { dtype, shape: [4, 3, SIZES[dtype].side, SIZES[dtype].side] }, label: i32(4) },
     classes: 10,
     loss({ x, label }) {
       const y = blocks.reduce((h, block) => block.forward(h).add(h).relu().checkpoint(), stem.forward(x));
@@ -45,19 +47,21 @@ function resnet(dtype) {
 }
 
 /** The embedding and its tied head are on IPU 0, and the layers on IPU 1. */
-function languageModel(isCausal, dropout, optimizer, options) {
+function languageModel(isCausal, dtype, optimizer, options) {
+  const { tokens, depth } = SIZES[dtype];
   const settings = {
     dimFeedforward: 4 * WIDTH,
     activation: "gelu",
     batchFirst: true,
     normFirst: isCausal,
-    dropout,
+    // The chip's own random bits, which f16 runs use, would give other masks than the reference's.
+    dropout: dtype === "f32" ? 0.1 : 0,
   };
   const [words, norm] = [new nn.Embedding(VOCABULARY, WIDTH), new nn.LayerNorm(WIDTH)];
-  const layers = range(2).map(() => new nn.TransformerEncoderLayer(WIDTH, 2, settings));
+  const layers = range(depth).map(() => new nn.TransformerEncoderLayer(WIDTH, 2, settings));
   return {
     model: new nn.Sequential(words, norm, ...layers),
-    inputs: { token: i32(1, TOKENS), label: i32(TOKENS) },
+    inputs: { token: i32(1, tokens), label: i32(tokens) },
     classes: VOCABULARY,
     loss({ token, label }) {
       const embedded = stage(0, () => words.forward(token));
@@ -78,21 +82,25 @@ function languageModel(isCausal, dropout, optimizer, options) {
   };
 }
 
-/** The chip's own random bits, which f16 runs use, would give other dropout masks than the reference's. */
-const dropoutIn = (dtype) => (dtype === "f32" ? 0.1 : 0);
-
 export const SMALL_COPIES = {
   "ResNet with recomputation and replicas": resnet,
-  "BERT with LAMB": (dtype) =>
-    languageModel(false, dropoutIn(dtype), optim.lamb({ ...ADAPTIVE, accumType: dtype }), {}),
+  "BERT with LAMB": (dtype) => languageModel(false, dtype, optim.lamb({ ...ADAPTIVE, accumType: dtype }), {}),
   "GPT-2 with AdamW and sharded state": (dtype) =>
-    languageModel(true, dropoutIn(dtype), optim.adamw({ ...ADAPTIVE, accumType: dtype }), {
+    languageModel(true, dtype, optim.adamw({ ...ADAPTIVE, accumType: dtype }), {
       shardOptimizerState: true,
     }),
 };
 
 const IN_HALF = { partials: "f16", halfMath: "f16", stochasticRounding: true, randomBits: "chip" };
 const STEPS = 2;
+
+async function slicedAndShared(graph, options) {
+  const job = jobFor(graph, options);
+  const partitioned = await partition(job);
+  const inline = await map(partitioned, squeezed(0.3)(looseLimits(job.options, false), partitioned));
+  const mapped = shareCode(inline.mapped, new Array(job.options.ipus).fill(Infinity), job.memo);
+  return emitProgram(job, { ...inline, mapped });
+}
 
 /** The program of two steps, its inputs, and the parameters before them and after the reference has taken them. */
 export async function smallCopy(build, dtype) {
@@ -105,12 +113,10 @@ export async function smallCopy(build, dtype) {
       optimizer,
     },
   );
-  const all = { tiles: 2, replicationFactor: REPLICAS, deviceIterations: STEPS, ...options };
-  const job = jobFor(graph, { ...all, ...(dtype === "f16" && IN_HALF) });
-  const partitioned = await partition(job);
-  const inline = await map(partitioned, squeezed(0.3)(looseLimits(job.options, false), partitioned));
-  const mapped = shareCode(inline.mapped, new Array(job.options.ipus).fill(Infinity), job.memo);
-  const program = await emitProgram(job, { ...inline, mapped });
+  const all = { replicationFactor: REPLICAS, deviceIterations: STEPS, ...options };
+  const program = await (dtype === "f32"
+    ? compileGraph(graph, { ...all, tiles: 1 })
+    : slicedAndShared(graph, { ...all, ...IN_HALF, tiles: 2 }));
 
   const random = randomFrom(3);
   const perStep = options.gradientAccumulation * REPLICAS;
