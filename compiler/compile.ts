@@ -23,6 +23,7 @@ import { type CompileContext, type Job, jobFor } from "./job.js";
 import { mapGraph } from "./map/body.js";
 import type { MappedGraph } from "./mapped/graph.js";
 import type { Limits } from "./mapped/limits.js";
+import { withLeanerLastStage } from "./partition/last-stage.js";
 import { checkMachine, checkStreamingMemory } from "./partition/machine-checks.js";
 import { computeGroups, wholeRun, withStages, withStagesThatCount } from "./partition/run.js";
 import type { BlockMapper, MappedBlock } from "./partition/split/measure.js";
@@ -118,10 +119,15 @@ export async function partition(whole: Job): Promise<Partitioned> {
     return traps.length > 0 ? joinTraps(run) : run;
   };
   const job = { ...whole, graph, options };
+  const runOf = (body: Body): Body => {
+    const run = perEntry(graph, body, asRun);
+    const leaner = graph.training && withLeanerLastStage(body, fusedRun({ job, run }), options);
+    return leaner ? perEntry(graph, leaner, asRun) : run;
+  };
   const batch = async ({ body, recut }: Split): Promise<Partitioned> => ({
     job,
     rank,
-    run: await passes.step("partition", GRAPH, () => perEntry(graph, body, asRun)),
+    run: await passes.step("partition", GRAPH, () => runOf(body)),
     async recut(overflows) {
       const split = recut?.(overflows);
       return split && batch(split);
@@ -152,7 +158,7 @@ export async function mapBlock(block: Partitioned): Promise<MappedBlock> {
 const fusedRuns = new WeakMap<Body, FusedGraph>();
 
 /** Every round of the search over limits starts from it. */
-function fusedRun({ job, run }: Partitioned): FusedGraph {
+function fusedRun({ job, run }: Pick<Partitioned, "job" | "run">): FusedGraph {
   if (!fusedRuns.has(run)) fusedRuns.set(run, fuseGraph(run, job.graph, job.options));
   return fusedRuns.get(run) as FusedGraph;
 }

@@ -36,7 +36,7 @@ export function looseLimits({ target, ipus }: ResolvedOptions, trials: boolean):
   return {
     variableBytes,
     tensorBytes: variableBytes,
-    temporaryBytes: new Map(),
+    temporaryBytes: variableBytes.map(() => new Map()),
     gapBytes: FIRST_SHARES.gaps * tileBytes,
     cyclesPerCodeByte: CYCLES_PER_CODE_BYTE,
     tight: false,
@@ -83,7 +83,7 @@ function codeSteps({ needs }: Attempt, limits: Limits, target: Target): number {
 function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
   const step = CODE_PRICES.indexOf(limits.cyclesPerCodeByte) + codeSteps(attempt, limits, target);
   const cyclesPerCodeByte = CODE_PRICES[Math.min(step, CODE_PRICES.length - 1)];
-  const temporaryBytes = new Map(limits.temporaryBytes);
+  const temporaryBytes = limits.temporaryBytes.map((own) => new Map(own));
   const least = LEAST_TEMPORARY_SHARE * target.tileBytes;
   const tensorBytes = attempt.needs.map(({ peaks, overheadBytes, codeBytes }, ipu) => {
     // Code beyond its region has to go anyway, so nothing else need make room for it.
@@ -96,7 +96,7 @@ function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
         left = Math.max(left, bytes - room - limits.gapBytes / 2);
         continue;
       }
-      const before = limits.temporaryBytes.get(structure) ?? Infinity;
+      const before = limits.temporaryBytes[ipu].get(structure) ?? Infinity;
       const spare = room - bytes - MARGIN_SHARE * target.tileBytes;
       const wanted = Math.min(
         Math.min(ownBytes, before) + spare,
@@ -104,12 +104,14 @@ function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
         bytes > room && ownBytes > LARGE_OP.share * target.tileBytes ? LARGE_OP.cut * ownBytes : Infinity,
       );
       if (before < Infinity && bytes <= room) continue;
-      temporaryBytes.set(
+      temporaryBytes[ipu].set(
         structure,
-        Math.min(Math.max(least, wanted), temporaryBytes.get(structure) ?? Infinity),
+        Math.min(Math.max(least, wanted), temporaryBytes[ipu].get(structure) ?? Infinity),
       );
       if (bytes > room) left = Math.max(left, least - wanted);
     }
+    // Slices would only cost cycles on an IPU that fits.
+    if (attempt.needs[ipu].bytes <= room + limits.gapBytes / 2) return limits.tensorBytes[ipu];
     const allowed = Math.min(limits.tensorBytes[ipu], Math.floor(room - overheadBytes));
     // Slices cost the most cycles, so a higher price of code has its chance first.
     return left > 0 && cyclesPerCodeByte === limits.cyclesPerCodeByte

@@ -177,7 +177,7 @@ class GraphMapping {
     const { variableBytes, temporaryBytes, tight } = mapper.limits;
     const free =
       variableBytes[site.group] - this.liveBytes - this.graph.persistentBytes[site.group] / tileCount;
-    const own = temporaryBytes.get(scope.chains[at]?.structure as number);
+    const own = temporaryBytes[site.group].get(scope.chains[at]?.structure as number);
     mapper.freeBytes = Math.max(
       LEAST_TEMPORARY_SHARE * mapper.target.tileBytes,
       Math.min(tight ? withMargin(free, mapper.target.tileBytes) : free, own ?? Infinity),

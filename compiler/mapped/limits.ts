@@ -4,8 +4,8 @@ export interface Limits {
   readonly variableBytes: readonly number[];
   /** For each IPU, the bytes of those that the graph's tensors may take if they were spread evenly. Chains are sliced to keep within it. */
   readonly tensorBytes: readonly number[];
-  /** The most that an op's temporaries may take on a tile, for the ops at which one overflowed. By structure, so that repeated layers stay alike. */
-  readonly temporaryBytes: ReadonlyMap<number, number>;
+  /** The most that an op's temporaries may take on a tile, for the ops at which one overflowed. By IPU and then by structure, so that repeated layers stay alike. */
+  readonly temporaryBytes: readonly ReadonlyMap<number, number>[];
   /** The bytes of a tile that are kept free for the gaps which the allocator leaves. */
   readonly gapBytes: number;
   /** What the search would pay, in cycles, to save a byte of code on a tile. */

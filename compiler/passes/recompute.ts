@@ -7,7 +7,14 @@
 import { product, sizeBytes } from "../../ir/base/shape.js";
 import { BodyBuilder } from "../../ir/graph/builder.js";
 import { loadTimeValues } from "../../ir/graph/dataflow.js";
-import { type Body, hasEffect, isCheckpoint, type Node, type ValueId } from "../../ir/graph/graph.js";
+import {
+  type Body,
+  type Hints,
+  hasEffect,
+  isCheckpoint,
+  type Node,
+  type ValueId,
+} from "../../ir/graph/graph.js";
 import { asRecomputed } from "../../ir/graph/names.js";
 import { isView, mapBodies, prune } from "../../ir/graph/rewrite.js";
 import { bestCuts } from "./checkpoints.js";
@@ -25,7 +32,11 @@ class Recomputing {
   /** For each value of a forward unit, the results of that unit. */
   private readonly fusedWith = new Map<ValueId, readonly ValueId[]>();
 
-  constructor(private readonly body: Body) {
+  /** With `only`, other stages repeat nothing and keep their checkpoints. */
+  constructor(
+    private readonly body: Body,
+    private readonly only?: Pick<Hints, "stage" | "ipu">,
+  ) {
     for (const [at, { outputs }] of body.nodes.entries()) for (const id of outputs) this.producers[id] = at;
     this.end = body.nodes.findIndex(({ origin }) => origin.pass === "backward");
     this.loadTime = loadTimeValues(body);
@@ -53,7 +64,7 @@ class Recomputing {
     const again: ValueId[] = [];
     const copy = (node: Node, names: ValueId[], operand: (id: ValueId) => ValueId): void => {
       const inputs = node.inputs.map(operand);
-      const outputs = isCheckpoint(node) ? inputs : into.copy(node, body, inputs);
+      const outputs = isCheckpoint(node) && this.applies(node) ? inputs : into.copy(node, body, inputs);
       for (const [i, id] of node.outputs.entries()) names[id] = outputs[i];
     };
     const latest = (id: ValueId): ValueId => (repeats(id) ? again[id] : first[id]);
@@ -72,20 +83,28 @@ class Recomputing {
     return prune(into.finish(body.results.map((id) => first[id])));
   }
 
+  /** What every micro batch would compute alike, such as indices, has no stage of its own. */
+  private applies({ hints }: Node): boolean {
+    const { only } = this;
+    return !only || (hints.stage ?? only.stage) === only.stage;
+  }
+
   /** For each node, the name of its segment. The empty name is a segment that is not repeated. */
   private segments(automatic: boolean): (string | undefined)[] {
     const { nodes } = this.body;
     const forward = nodes.slice(0, this.end);
-    const marked = forward.flatMap((node, at) => (isCheckpoint(node) ? [at] : []));
+    const marked = forward.flatMap((node, at) => (isCheckpoint(node) && this.applies(node) ? [at] : []));
     const cuts = !automatic ? [] : marked.length ? marked : this.chosenCuts();
-    return nodes.map(({ origin, hints: { recompute, stage = 0, ipu } }, at) => {
-      if (origin.pass) return undefined;
-      if (recompute !== undefined) return `scope ${recompute} ${stage} ${ipu}`;
-      if (!automatic || at >= this.end) return undefined;
-      // The backward pass of the last segment follows at once, so repeating it would save nothing.
-      const cut = cuts.find((last) => last >= at);
-      return cut === undefined ? "" : `up to ${cut} ${stage} ${ipu}`;
-    });
+    return nodes.map(
+      ({ origin, hints: { recompute, stage = this.only?.stage ?? 0, ipu = this.only?.ipu } }, at) => {
+        if (origin.pass || !this.applies(nodes[at])) return undefined;
+        if (recompute !== undefined) return `scope ${recompute} ${stage} ${ipu}`;
+        if (!automatic || at >= this.end) return undefined;
+        // The backward pass of the last segment follows at once, so repeating it would save nothing.
+        const cut = cuts.find((last) => last >= at);
+        return cut === undefined ? "" : `up to ${cut} ${stage} ${ipu}`;
+      },
+    );
   }
 
   private chosenCuts(): number[] {
@@ -161,4 +180,9 @@ export function recomputed(main: Body, automatic: boolean): Body {
     const nodes = body.nodes.map((node) => ({ ...node, op: mapBodies(node.op, inner) }));
     return new Recomputing({ ...body, nodes }).run(automatic && body === main);
   });
+}
+
+/** Repeats the stretches between the checkpoints of one stage, which must have some. Other stages keep their marks. */
+export function recomputedInStage(body: Body, stage: Pick<Hints, "stage" | "ipu">): Body {
+  return new Recomputing(body, stage).run(true);
 }

@@ -1,6 +1,6 @@
 // Single ops that a poor plan makes many times slower than they need be. Each is held to a figure.
 import { expect, test } from "vitest";
-import { arange, array, constant, f16, f32, grad, i32, named, nn, trace } from "../../index.js";
+import { arange, array, constant, estimate, f16, f32, grad, i32, named, nn, trace } from "../../index.js";
 import { product, range } from "../../ir/base/shape.js";
 import { tiledOf } from "../../runtime/program.js";
 import { seededRandom } from "../support/random-graph.js";
@@ -138,4 +138,16 @@ test("rows of odd length in f16 reach the matrix unit without being widened", as
   const cyclesFor = async (k) =>
     (await costOf({ a: f16(90, k), b: f16(k, 37) }, ({ a, b }) => a.matmul(b), { tiles: 64 })).cycles;
   expect(await cyclesFor(7)).toBeLessThan(1.2 * (await cyclesFor(8)));
+});
+
+test("the weight gradient of a patch embedding needs no more than its patches", async () => {
+  const gradient = ({ x, w }) => grad(x.conv2d(w, { stride: 16 }).square().sum(), [w])[0];
+  const { program } = await costOf({ x: f16(8, 3, 224, 224), w: f16(768, 3, 16, 16) }, gradient);
+  expect(estimate(program).memory.maxTileBytes).toBeLessThan(200_000);
+  const types = { x: f32(2, 3, 12, 12), w: f32(8, 3, 4, 4) };
+  const inputs = { x: counting(types.x), w: counting(types.w) };
+  const graph = trace(types, ({ x, w }) => ({
+    y: grad(x.conv2d(w, { stride: 4 }).mul(arange(3).cast("f32")).sum(), [w])[0],
+  }));
+  expect(await checkGraph({ graph, inputs }, { tiles: 8 })).toBe(true);
 });

@@ -137,10 +137,15 @@ export function mapConv(mapper: Mapper, op: OpOf<"conv">, x: Value, w: Value, re
   const rank = kernel.length;
   // A gradient for weights has a large kernel and few positions, and would stream mostly borders.
   const isLarge = product(kernel) > 4 * product(positions) && product(kernel) > 16;
-  // So would one over small images, whose few samples also leave much of each grain empty.
+  // That of a convolution whose windows do not overlap would give each block the whole input as its halo.
+  const isSpread =
+    rank > 0 && positions.every((size, i) => size > 1 && op.dilation[i] >= size * op.strides[i]);
+  // One over small images streams mostly borders too, and its few samples leave much of each grain empty.
   const busy = (filling(channels) * positions[rank - 1]) / x.shape[rank + 2];
   const wide =
-    isLarge || (!!inherited && images > channels && product(positions) <= MOST_KERNEL_TAPS && busy <= 0.5);
+    isLarge ||
+    isSpread ||
+    (!!inherited && images > channels && product(positions) <= MOST_KERNEL_TAPS && busy <= 0.5);
   const asDot = (
     left: Value,
     right: Value,

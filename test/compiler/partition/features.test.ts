@@ -65,6 +65,37 @@ test("a checkpoint inside a stage is stashed, not recomputed", async () => {
   expect(await stashes((x) => x.checkpoint())).toBe((await stashes()) + 1);
 });
 
+test("the last stage recomputes between its checkpoints only when its activations crowd it", async () => {
+  const trained = async (batch, options) => {
+    const block = () =>
+      new nn.Sequential(new nn.Linear(8, 256), new nn.Tanh(), new nn.Dropout(0.2), new nn.Linear(256, 8));
+    const model = new nn.Sequential(new nn.Linear(8, 8), block(), block(), block(), block());
+    const fn = ({ x }) => {
+      const first = stage(0, () => model.at(0).forward(x));
+      return stage(1, () => ({
+        loss: [1, 2, 3, 4]
+          .reduce((h, i) => model.at(i).forward(h).checkpoint(), first)
+          .square()
+          .mean(),
+      }));
+    };
+    const graph = trainingGraph(model, { x: f32(batch, 8) }, fn, { optimizer: optim.sgd({ lr: 0.1 }) });
+    const program = await compile(graph, { tiles: 2, gradientAccumulation: 3, ...options });
+    const x = array(
+      Array.from({ length: 3 * batch * 8 }, (_, i) => Math.sin(i)),
+      [3 * batch, 8],
+    );
+    await runAndClose(checked(program), { x });
+    const repeats = tiledOf(program).ops.some(({ name }) => /^[1-4]\..*again/.test(name));
+    return { repeats, weights: await model.stateDict() };
+  };
+  const twoStages = { ipus: 2, execution: "pipelined" };
+  expect((await trained(8, twoStages)).repeats).toBe(false);
+  const [crowded, alone] = [await trained(128, twoStages), await trained(128, { tiles: 8 })];
+  expect(crowded.repeats).toBe(true);
+  expectAllClose(crowded.weights, alone.weights, 1e-4);
+});
+
 const spread = {
   stages: [0, 0, 1, 1],
   ipus: 2,
