@@ -45,6 +45,8 @@ class ChainFinder {
   private readonly units: ReadonlyMap<Node, Unit>;
   private readonly lifetimeOf: ReadonlyMap<ValueId, Lifetime>;
   private readonly claimed: Uint8Array;
+  /** By seed and axis. Neighbouring peaks mostly have the same seeds. */
+  private readonly candidates = new Map<string, Candidate | undefined>();
   readonly bytesAt: Float64Array;
 
   constructor(private readonly fused: FusedBody) {
@@ -69,7 +71,9 @@ class ChainFinder {
     const excess = this.bytesAt[peak] - limit;
     for (const seed of live.sort((a, b) => b.bytes - a.bytes).slice(0, MOST_SEEDS)) {
       const options = range(this.body.types[seed.id].shape.length).flatMap((axis) => {
-        const found = this.chainThrough(seed, axis);
+        const key = `${seed.id} ${axis}`;
+        if (!this.candidates.has(key)) this.candidates.set(key, this.chainThrough(seed, axis));
+        const found = this.candidates.get(key);
         const held = sum(found?.inner.filter(isLive).map(({ bytes }) => bytes) ?? []);
         const added = found ? this.addedBytes(found, isLive) : 0;
         const trips = found?.inner.includes(seed) ? this.tripsFor(found, held, excess + added) : 1;
@@ -84,6 +88,7 @@ class ChainFinder {
       if (!best || best.relief < Math.min(excess, this.bytesAt[peak] / 16)) continue;
       const span = [...best.members.keys()].map((node) => this.positions.get(node) as number);
       this.claimed.fill(1, Math.min(...span), Math.max(...span) + 1);
+      this.candidates.clear();
       for (const { first, last, bytes } of best.inner)
         for (let at = first; at <= last; at++) this.bytesAt[at] -= bytes - bytes / best.trips;
       return best;
