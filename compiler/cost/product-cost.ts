@@ -1,9 +1,9 @@
 // What one plan for a product would cost, before its operands have layouts.
 import { bytesOf } from "../../ir/base/dtype.js";
-import { ceilDiv, product, roundUp } from "../../ir/base/shape.js";
+import { ceilDiv, roundUp } from "../../ir/base/shape.js";
 import { panelOf, type Target, WORKERS } from "../../ir/program/target.js";
 import { isCompact } from "../layout/cuts.js";
-import { type Axes, type Problem, type Role, sizeOf, type TensorIndex } from "../layout/product.js";
+import { type Axes, type Problem, type Role, sizeOf, type TensorIndex, tapsOf } from "../layout/product.js";
 import type { Cut } from "../layout/product-cuts.js";
 import { addRate, copyRate, fillRate, multiplyAddRate, sumRate } from "./element-cost.js";
 import { exchangeCycles, transferredCycles } from "./exchange-cost.js";
@@ -62,8 +62,8 @@ export interface Plan {
  * sum: only then does the matrix unit idle enough to lose.
  */
 export function vectorCycles(problem: Problem, target: Target): number {
-  const { roles, tiles, input, operands } = problem;
-  const taps = product(roles.m.axes.map((axis) => axis.taps?.size ?? 1));
+  const { tiles, input, operands } = problem;
+  const taps = tapsOf(problem);
   const [m, k, n] = [sizeOf(problem, "m"), sizeOf(problem, "k") * taps, sizeOf(problem, "n")];
   if (Math.min(m, k, n) > 1) return Infinity;
   const results = sizeOf(problem, "batch", "m", "n");
@@ -81,7 +81,7 @@ export type Pricer = (batch: Cut, m: Cut, k: Cut, n: Cut, swapped: boolean, stay
 
 export function pricerFor(problem: Problem, target: Target): Pricer {
   const { input, partials, tiles, roles } = problem;
-  const taps = product(roles.m.axes.map((axis) => axis.taps?.size ?? 1));
+  const taps = tapsOf(problem);
   const slides = roles.m.axes.some((axis) => axis.taps);
   const [inBytes, outBytes] = [bytesOf(input), bytesOf(partials)];
   const results = sizeOf(problem, "batch", "m", "n");

@@ -148,3 +148,8 @@ export function streamOf({ axes, mayBeCompact }: Axes, extents: Shape): Stream {
   const forms = [plain, interleaved, ...(shares ? [streamIn(order, overlapped, extents, above)] : [])];
   return forms.reduce((best, form) => (rounds(form) < rounds(best) ? form : best));
 }
+
+/** The positions of a convolution's kernel; 1 for a matmul. */
+export function tapsOf({ roles }: Pick<Problem, "roles">): number {
+  return product(roles.m.axes.map((axis) => axis.taps?.size ?? 1));
+}

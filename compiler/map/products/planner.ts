@@ -5,7 +5,8 @@ import { badInput } from "../../../ir/base/errors.js";
 import { product } from "../../../ir/base/shape.js";
 import { panelOf, type Target } from "../../../ir/program/target.js";
 import { type Plan, pricerFor } from "../../cost/product-cost.js";
-import { type Problem, ROLES, type Role, TENSORS, type TensorIndex } from "../../layout/product.js";
+import { peakMacs } from "../../cost/vertex-cost.js";
+import { type Problem, ROLES, type Role, TENSORS, type TensorIndex, tapsOf } from "../../layout/product.js";
 import { type Cut, cutOf, cutsOf, mostParts, worthwhile } from "../../layout/product-cuts.js";
 
 /** Of plans this close, the one on fewer tiles wins: it needs less code and vertex state. */
@@ -106,9 +107,9 @@ export function priceOf(
 }
 
 /** Plans of one kind leave their results alike, so only the fastest of each kind is a candidate. */
-function kindOf({ swapped, stays, cuts }: Plan): number {
-  const columns = swapped ? cuts.m : cuts.n;
-  return Number(swapped) + 2 * (stays !== undefined ? 0 : cuts.k.parts > 1 ? 1 : columns.parts > 1 ? 2 : 3);
+function kindOf(m: Cut, k: Cut, n: Cut, swapped: boolean, inPlace = false): number {
+  const columns = swapped ? m : n;
+  return Number(swapped) + 2 * (inPlace ? 0 : k.parts > 1 ? 1 : columns.parts > 1 ? 2 : 3);
 }
 
 /** The fastest plan of each kind within the budget, fastest first. If there is none, the one with the least temporaries. */
@@ -119,7 +120,7 @@ export function planProduct(problem: Problem, target: Target, name: string): Pla
   let leanest: Plan | undefined;
   const consider = (plan: Plan): void => {
     const cycles = priceOf(plan, problem);
-    const kind = kindOf(plan);
+    const kind = kindOf(plan.cuts.m, plan.cuts.k, plan.cuts.n, plan.swapped, plan.stays !== undefined);
     if (cycles >= best[kind]?.cycles) return;
     if (withinBudget(plan, problem, target)) best[kind] = { plan, cycles };
     else if (plan.temporaryBytes < (leanest?.temporaryBytes ?? Infinity)) leanest = plan;
@@ -133,6 +134,7 @@ export function planProduct(problem: Problem, target: Target, name: string): Pla
     );
     return lists ? [{ swapped, lists, exact }] : [];
   });
+  const cyclesPerMac = tapsOf(problem) / peakMacs(target, problem.input, problem.partials);
   // The streamed side has no grain, so swapping the operands may give a user's counts exactly.
   for (const { swapped, lists } of sides.filter(({ exact }) => exact || !sides.some((side) => side.exact))) {
     const [batches, ms, ks, ns] = lists;
@@ -141,8 +143,12 @@ export function planProduct(problem: Problem, target: Target, name: string): Pla
         for (const n of ns) {
           const room = tiles / (batch.parts * k.parts * n.parts);
           if (room < 1) break;
-          for (let i = 0; i < ms.length && ms[i].parts <= room; i++)
-            consider(price(batch, ms[i], k, n, swapped));
+          const cyclesPerIndex = batch.size * k.size * n.size * cyclesPerMac;
+          for (let i = 0; i < ms.length && ms[i].parts <= room; i++) {
+            // Most cuts would lose even if the matrix unit ran at its peak and nothing else took time.
+            const toBeat = best[kindOf(ms[i], k, n, swapped)]?.cycles ?? Infinity;
+            if (ms[i].size * cyclesPerIndex < toBeat) consider(price(batch, ms[i], k, n, swapped));
+          }
         }
       }
     }
