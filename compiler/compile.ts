@@ -9,13 +9,14 @@
 import { perEntry } from "../ir/graph/entry-points.js";
 import type { Body, Graph } from "../ir/graph/graph.js";
 import { type CompileOptions, ipusOfOneRank } from "../ir/program/options.js";
-import type { Allocation, Program } from "../ir/program/program.js";
+import type { Program } from "../ir/program/program.js";
 import { targetNamed } from "../ir/program/target.js";
 import { memoryOf } from "./cost/mapped-memory.js";
+import { residentBytes } from "./cost/resident.js";
 import { emit } from "./emit/emit.js";
 import { blockLimits } from "./fit/block-limits.js";
 import { firstLimits } from "./fit/first-limits.js";
-import { type Attempt, overflowsOf } from "./fit/limits.js";
+import { type Allocated, type Attempt, overflowsOf } from "./fit/limits.js";
 import { shareCode } from "./fit/outline.js";
 import { type SplitGraph, searchSplits } from "./fit/splits.js";
 import { streamed } from "./fit/streaming.js";
@@ -185,7 +186,7 @@ export async function map(partitioned: Partitioned, given: Limits): Promise<Deci
     mapGraph(analysed, { graph, options, groups, limits, memo, answers }, passes.pace),
   );
   const needs = memoryOf(streamed(inline));
-  const excess = hopeless ? [] : overflowsOf(needs, target, limits.gapBytes);
+  const excess = hopeless ? [] : overflowsOf(needs, target, limits.gapBytes, limits.extraCodeBytes);
   const shared = await passes.step("share code", MAPPED, () => shareCode(inline, excess, memo));
   const mapped = await passes.step("stream", MAPPED, () => streamed(shared));
   return { mapped, rank, passes, evenBytes, hopeless, needs: shared === inline ? needs : memoryOf(mapped) };
@@ -194,7 +195,7 @@ export async function map(partitioned: Partitioned, given: Limits): Promise<Deci
 /** The mapped graph that fits with the fewest cycles, or else the one that comes nearest to fitting. `allocate` confirms one that should fit. */
 export async function decide(
   job: Job,
-  allocate: (decided: Decided) => Promise<Allocation | undefined>,
+  allocate: (decided: Decided) => Promise<Allocated | undefined>,
 ): Promise<Decided> {
   const toSearch = (partitioned: Partitioned): SplitGraph<Decided> => ({
     firstLimits: firstLimits(fusedRun(partitioned), partitioned.job.options, !job.budget),
@@ -235,7 +236,10 @@ export async function compileGraph(
   let last: { decided: Decided; program: Program } | undefined;
   const decided = await decide(job, async (each) => {
     last = { decided: each, program: await emitProgram(job, each) };
-    return last.program.allocation;
+    const codeBytes = residentBytes(last.program).map(({ code, exchangeCode }) =>
+      Math.max(...code.map((bytes, tile) => bytes + exchangeCode[tile])),
+    );
+    return { ...last.program.allocation, codeBytes };
   });
   return last?.decided === decided ? last.program : emitProgram(job, decided);
 }

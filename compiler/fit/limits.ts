@@ -45,14 +45,22 @@ export function looseLimits({ target, ipus }: ResolvedOptions, trials: boolean):
 }
 
 /** For each IPU, the bytes by which its fullest tile or its code overflows. */
-export function overflowsOf(needs: readonly TileNeeds[], target: Target, gapBytes: number): number[] {
+export function overflowsOf(
+  needs: readonly TileNeeds[],
+  target: Target,
+  gapBytes: number,
+  extraCodeBytes = 0,
+): number[] {
   return needs.map(({ bytes, codeBytes }) =>
     Math.max(
       bytes + gapBytes - target.tileBytes,
-      UNEVEN_CODE * codeBytes + gapBytes / 4 - target.interleavedStart,
+      UNEVEN_CODE * codeBytes + extraCodeBytes + gapBytes / 4 - target.interleavedStart,
     ),
   );
 }
+
+/** Addresses and, for each IPU, the most code that a tile really has. */
+export type Allocated = Allocation & { readonly codeBytes?: readonly number[] };
 
 export interface Attempt {
   readonly needs: readonly TileNeeds[];
@@ -121,6 +129,23 @@ function tightened(limits: Limits, attempt: Attempt, target: Target): Limits {
   return { ...limits, tensorBytes, temporaryBytes, cyclesPerCodeByte, tight: true };
 }
 
+/** Learns from addresses that did not fit. Code that overflows its region must be shared, and leaner ops would only add to it. */
+function corrected(limits: Limits, { needs }: Attempt, allocated: Allocated, target: Target): Limits {
+  const margin = MARGIN_SHARE * target.tileBytes;
+  const expected = overflowsOf(needs, target, limits.gapBytes);
+  let { gapBytes, extraCodeBytes = 0 } = limits;
+  for (const [ipu, tiles] of allocated.tileBytes.entries()) {
+    const [overflow, code] = [Math.max(...tiles) - target.tileBytes, allocated.codeBytes?.[ipu] ?? 0];
+    if (code > target.interleavedStart)
+      extraCodeBytes = Math.max(extraCodeBytes, code - UNEVEN_CODE * needs[ipu].codeBytes + margin);
+    if (overflow > (code > target.interleavedStart ? code - target.interleavedStart + margin : 0)) {
+      const surprise = Math.min(Math.max(0, overflow - expected[ipu]) + margin, target.tileBytes / 8);
+      gapBytes = Math.max(gapBytes, limits.gapBytes + surprise);
+    }
+  }
+  return { ...limits, gapBytes, extraCodeBytes };
+}
+
 /**
  * The first attempt that fits or, if none does, the one that comes nearest. `allocate` is asked about an attempt
  * that should fit. It may answer with its addresses, which show the gaps, or with nothing if it trusts the attempt.
@@ -129,15 +154,14 @@ export async function searchLimits<A extends Attempt>(
   first: Limits,
   target: Target,
   attempt: (limits: Limits) => Promise<A>,
-  allocate: (attempt: A) => Promise<Allocation | undefined>,
+  allocate: (attempt: A) => Promise<Allocated | undefined>,
 ): Promise<A> {
   let limits = first;
   let best: { attempt: A; overflow: number } | undefined;
   let previous: A | undefined;
   for (let round = 0, setbacks = 0; round < MOST_ROUNDS && setbacks < 2; round++) {
     const last = await attempt(limits);
-    const expected = overflowsOf(last.needs, target, limits.gapBytes);
-    let overflow = Math.max(...expected) - limits.gapBytes;
+    let overflow = Math.max(...overflowsOf(last.needs, target, limits.gapBytes)) - limits.gapBytes;
     const isSame = previous !== undefined && hashOf(previous.needs) === hashOf(last.needs);
     // Addresses take about as long as another round, so a near miss is worth trying.
     if (
@@ -149,15 +173,8 @@ export async function searchLimits<A extends Attempt>(
     ) {
       const allocation = await allocate(last);
       if (!allocation || allocation.fits) return last;
-      const actual = allocation.tileBytes.map((tiles) => Math.max(...tiles) - target.tileBytes);
-      const surprise = Math.max(...actual.map((bytes, ipu) => (bytes > 0 ? bytes - expected[ipu] : 0)));
-      limits = {
-        ...limits,
-        gapBytes:
-          limits.gapBytes +
-          Math.min(Math.max(0, surprise) + MARGIN_SHARE * target.tileBytes, target.tileBytes / 8),
-      };
-      overflow = Math.max(...actual);
+      limits = corrected(limits, last, allocation, target);
+      overflow = Math.max(...allocation.tileBytes.map((tiles) => Math.max(...tiles))) - target.tileBytes;
     } else if (best && overflow > Math.max(0, best.overflow - LEAST_PROGRESS * Math.abs(best.overflow)))
       setbacks++;
     if (limits.spare) {

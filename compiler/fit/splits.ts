@@ -1,9 +1,8 @@
 // The outermost search. It looks for limits under one split over the IPUs and, if nothing fits, asks for
 // another split that moves work away from the IPUs that overflowed.
-import type { Allocation } from "../../ir/program/program.js";
 import type { Target } from "../../ir/program/target.js";
 import type { Limits } from "../mapped/limits.js";
-import { type Attempt, overflowsOf, searchLimits } from "./limits.js";
+import { type Allocated, type Attempt, overflowsOf, searchLimits } from "./limits.js";
 
 /** A graph with its stages. */
 export interface SplitGraph<A extends Attempt> {
@@ -17,7 +16,7 @@ export interface SplitGraph<A extends Attempt> {
 export async function searchSplits<A extends Attempt>(
   first: SplitGraph<A>,
   target: Target,
-  allocate: (attempt: A) => Promise<Allocation | undefined>,
+  allocate: (attempt: A) => Promise<Allocated | undefined>,
 ): Promise<A> {
   let nearest: { attempt: A; overflow: number } | undefined;
   for (let split: SplitGraph<A> | undefined = first; split; ) {

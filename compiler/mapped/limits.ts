@@ -8,6 +8,8 @@ export interface Limits {
   readonly temporaryBytes: readonly ReadonlyMap<number, number>[];
   /** The bytes of a tile that are kept free for the gaps which the allocator leaves. */
   readonly gapBytes: number;
+  /** The bytes by which the code of the fullest tile has turned out to exceed what was expected of it. */
+  readonly extraCodeBytes?: number;
   /** What the search would pay, in cycles, to save a byte of code on a tile. */
   readonly cyclesPerCodeByte: number;
   /** Set if memory is plentiful: the bytes of a tile that may keep multicast copies of weights, in all, for a product and for any other op. */

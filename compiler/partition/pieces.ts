@@ -37,10 +37,10 @@ function inTurn(parts: ReadonlyMap<string, StatePart>, tiles: number): Division 
     cut(writer, whole, piece) {
       const { start, shape } = piecesOf(writer.into.types[whole].shape, tiles)[piece];
       const own = writer.slice(whole, start, shape);
-      // Left where it lies, the piece of a weight would have the whole update run on a few of the tiles.
+      // Left where it lies, the piece of a weight or a gradient would have the update run on a few of the tiles.
       const { op } = writer.into.producer(whole) as Node;
-      const isWeight = op.kind === "state" || (op.kind === "machine" && op.action === "ownRow");
-      return isWeight ? writer.add({ kind: "machine", action: "spread" }, own) : own;
+      const isStored = ["state", "accumulate", "collective", "machine"].includes(op.kind);
+      return isStored ? writer.add({ kind: "machine", action: "spread" }, own) : own;
     },
     join: (writer, pieces, whole) =>
       writer.add({ kind: "concat", axis: piecesOf(whole, tiles)[0].axis }, ...pieces),
