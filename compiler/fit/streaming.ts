@@ -135,9 +135,11 @@ class Streaming {
             writes: kind !== "read",
           });
     const isOptional = step.kind === "if" || step.kind === "while";
+    // A transfer before a shared function is for the layer that calls it.
+    const rows = step.kind === "call" ? step.chargedTo : undefined;
     for (const sequence of sequencesRunBy(step, this.program))
       for (const [id, use] of this.usesOver(sequence))
-        addUse(uses, id, { ...use, needsValue: use.needsValue || isOptional });
+        addUse(uses, id, { ...use, op: rows?.[use.op] ?? use.op, needsValue: use.needsValue || isOptional });
     return uses;
   }
 

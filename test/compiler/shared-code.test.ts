@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { estimate } from "../../compiler/cost/estimate.js";
 import { verify } from "../../ir/program/verify.js";
+import { allSteps } from "../../ir/program/walk.js";
 import { REPEATED } from "./shared-cases.js";
 import { inlineAndShared, runProgram } from "./support.js";
 
@@ -22,4 +23,17 @@ test("every op is charged its own work when functions call functions", async () 
   const cycles = new Map(products(shared).map(({ name, cycles }) => [name, cycles]));
   for (const { name, cycles: own } of products(inline))
     expect(cycles.get(name), name).toBeGreaterThanOrEqual(0.9 * own);
+});
+
+test("a transfer inside a shared function has a row in every layer that calls it", async () => {
+  const { graph, options } = REPEATED["recomputed blocks"]();
+  const [, shared] = await inlineAndShared(graph, { ...options, offChip: { activations: true } });
+  const transfers = allSteps(shared).flatMap((call) =>
+    call.kind === "call" && call.chargedTo
+      ? shared.functions[call.callee].flatMap((step) =>
+          step.kind === "remote" ? step.op in call.chargedTo : [],
+        )
+      : [],
+  );
+  expect(new Set(transfers)).toEqual(new Set([true]));
 });
