@@ -24,8 +24,6 @@ export interface Candidate extends Scored {
   readonly stages: readonly Stage[];
   /** For each IPU that has a stage, the least that its fullest tile needs. */
   readonly bytes: readonly number[];
-  /** The same IPUs' cycles for each micro batch. */
-  readonly cycles: readonly number[];
   readonly overheads: Overheads;
 }
 
@@ -124,7 +122,6 @@ function forecast(
     seconds,
     samplesPerSecond: (samplesPerTrip(variant, options) * trips * steps) / seconds,
     bytes: ipus.map(({ bytes }) => bytes),
-    cycles: busy,
     overheads: {
       waiting: 1 - working / (cycles * rank.ipus),
       links: shareOf("links", sum(reductions)),

@@ -21,7 +21,7 @@ const MOST_TRIALS = 5;
 /** Until one fits and keeps its promise, this many more are tried. */
 const SPARE_TRIALS = 4;
 /** A runner-up is worth a spare trial if the best so far has less than this share of its forecast speed. */
-const DISAPPOINTING = 0.75;
+const DISAPPOINTING = 0.88;
 /** Forecasts make up the runners-up to this number. */
 const LEAST_OTHERS = 3;
 /** A forecast of memory may also be too careful, so a faster candidate is tried if it overflows by at most this share. */

@@ -113,15 +113,23 @@ export class Forecaster {
     if (offChip.weights)
       streaming += this.streaming(passes * load.weightBytes + 2 * load.gradientBytes, passes * load.tensors);
     const streamedShare = 1 / Math.max(1, load.blocks);
-    const tensorBytes =
+    const heldBytes =
       weightBytes * (offChip.weights ? streamedShare : 1) +
       (offChip.optimizerState ? 0 : optimizerBytes) +
-      (offChip.activations ? 0 : stashed) +
-      Math.max(live + load.workingBytes, load.peakBytes);
-    const least = LEAST_TEMPORARY_SHARE * this.target.tileBytes;
-    const gaps = GAP_SHARE * this.target.tileBytes;
-    const bytes = UNEVEN * crowding * tensorBytes + codeBytes + load.commonBytes + gaps + least;
-    const slowdown = this.slowdown(load, bytes, codeBytes, roomBytes);
+      (offChip.activations ? 0 : stashed);
+    const { tileBytes } = this.target;
+    const withLive = (liveBytes: number, unevenness: number): number =>
+      unevenness * crowding * (heldBytes + liveBytes) + codeBytes + load.commonBytes + GAP_SHARE * tileBytes;
+    const aroundProducts = Math.max(live + load.workingBytes, load.peakBytes);
+    const bytes = Math.max(
+      withLive(aroundProducts, UNEVEN) + LEAST_TEMPORARY_SHARE * tileBytes,
+      withLive(load.plainPeakBytes, UNEVEN),
+    );
+    const slowdown =
+      1 +
+      this.slicing(load, roomBytes - withLive(aroundProducts, 1)) +
+      this.sharing(bytes / roomBytes, codeBytes) +
+      (FULL_SLOWDOWN * bytes) / tileBytes;
     const cycles = (load.cycles + recomputation) * crowding * slowdown + links + streaming;
     const transfers = load.hostBytes && offChipCycles(this.target, "host", load.hostBytes, 2, this.sharers);
     const host = ioTiles ? Math.max(0, transfers - cycles) : transfers;
@@ -163,15 +171,16 @@ export class Forecaster {
     };
   }
 
-  /** What a lack of room multiplies cycles by. `bytes` is the least that a tile needs. */
-  private slowdown(load: Load, bytes: number, codeBytes: number, roomBytes: number): number {
-    const { tileBytes } = this.target;
-    const temporaryBytes = LEAST_TEMPORARY_SHARE * tileBytes + Math.max(0, roomBytes - bytes);
-    const sliced =
-      Math.max(0, load.temporaryByteCycles / temporaryBytes - load.productCycles) / (load.cycles || 1);
-    const shortage = Math.min(1, Math.max(0, bytes / roomBytes - SHORT.share) / (1 - SHORT.share));
-    const shared = shortage ** 2 * Math.min(1, codeBytes / tileBytes / SHORT.codeShare);
-    return 1 + SLICE_SLOWDOWN * sliced + SHORT.slowdown * shared + (FULL_SLOWDOWN * bytes) / tileBytes;
+  /** The share of its cycles that a load adds when its products have only `spareBytes` for their temporaries. */
+  private slicing({ cycles, productCycles, temporaryByteCycles }: Load, spareBytes: number): number {
+    const bytes = Math.max(spareBytes, LEAST_TEMPORARY_SHARE * this.target.tileBytes);
+    return (SLICE_SLOWDOWN * Math.max(0, temporaryByteCycles / bytes - productCycles)) / (cycles || 1);
+  }
+
+  /** The same when layers must share their code. `fullness` is the share of its room that a tile needs. */
+  private sharing(fullness: number, codeBytes: number): number {
+    const shortage = Math.min(1, Math.max(0, fullness - SHORT.share) / (1 - SHORT.share));
+    return SHORT.slowdown * shortage ** 2 * Math.min(1, codeBytes / this.target.tileBytes / SHORT.codeShare);
   }
 
   /** The cycles of moving this much of each tile to or from streaming memory. */

@@ -44,6 +44,8 @@ export class Load {
   blocks = 0;
   // The rest are the most that any one block needs.
   peakBytes = 0;
+  /** The same of a block without products, such as an embedding, which needs no room for their temporaries. */
+  plainPeakBytes = 0;
   mostSavedBytes = 0;
   /** What it keeps live beside the saved values of other blocks. */
   workingBytes = 0;
@@ -69,6 +71,7 @@ export class Load {
     total.checkpoints = this.checkpoints + other.checkpoints;
     total.blocks = this.blocks + other.blocks;
     total.mostSavedBytes = Math.max(this.mostSavedBytes, other.mostSavedBytes);
+    total.plainPeakBytes = Math.max(this.plainPeakBytes, other.plainPeakBytes);
     total.peakBytes = Math.max(this.peakBytes, other.peakBytes);
     total.workingBytes = Math.max(this.workingBytes, other.workingBytes);
     total.commonBytes = Math.max(this.commonBytes, other.commonBytes);
@@ -253,7 +256,7 @@ export class Workload {
       this.hold(block.structure, segment, {
         codeBytes,
         commonBytes,
-        peakBytes,
+        ...(cost.productCycles ? { peakBytes } : { plainPeakBytes: peakBytes }),
         mostSavedBytes,
         workingBytes,
       });

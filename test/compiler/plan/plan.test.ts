@@ -1,6 +1,7 @@
 // Planning a machine of small IPUs.
 import { compile, estimate, f32, plan, replicaIndex, trace } from "tilewright";
 import { expect, test } from "vitest";
+import { planMachine } from "../../../compiler/plan/plan.js";
 import { tower } from "./models.js";
 
 const MACHINE = { target: "ipu-m2000", tiles: 4, trials: 1 } as const;
@@ -52,6 +53,31 @@ test("a weight update keeps its samples and its types, however they are shared o
 test("a model that asks for its replica keeps its replicas", async () => {
   const graph = trace({ x: f32(64, 64) }, ({ x }) => ({ y: x.matmul(x).add(replicaIndex().cast("f32")) }));
   expect((await plan(graph, { ...MACHINE, tensorParallel: 1 })).best.options.replicationFactor).toBe(1);
+});
+
+test("more are compiled while the best so far is much slower than its forecast", async () => {
+  const graph = tower(2, 8)({ dims: {} });
+  const compiled = [];
+  // The first five stand for choices that fit only in many slices.
+  const confirm = async (_, options) => {
+    const report = estimate(await compile(graph, options));
+    const share = compiled.push(options) <= 5 ? 0.001 : 1;
+    return { ...report, samplesPerSecond: share * report.samplesPerSecond, seconds: report.seconds / share };
+  };
+  const given = { target: "pod16", tiles: 2, tensorParallel: 1, ioTiles: 0 };
+  const request = {
+    graphFor: async () => graph,
+    confirm,
+    goal: "throughput",
+    given,
+    dims: {},
+    vary: [],
+    maxIpus: 16,
+  };
+  const { best, others } = await planMachine(request, {});
+  expect(compiled).toHaveLength(6);
+  expect(best.options).toEqual(compiled[5]);
+  expect(others.map(({ confirmed }) => confirmed)).toEqual([true, true, true, true, true]);
 });
 
 test("it reports progress, and can be cancelled", async () => {
