@@ -4,8 +4,10 @@
 import { bytesOf, type DType } from "../../../ir/base/dtype.js";
 import { range, sizeBytes, sum } from "../../../ir/base/shape.js";
 import { type Graph, isCheckpoint, isOp, keysInRole, type Node } from "../../../ir/graph/graph.js";
+import { isProduct } from "../../../ir/graph/products.js";
 import type { ResolvedOptions } from "../../../ir/program/options.js";
 import { collectiveCycles } from "../../cost/collective-cost.js";
+import { hashOf } from "../../mapped/memo.js";
 import { type Block, blocksOf, indexByPlace } from "./blocks.js";
 import { type BlockCost, type BlockMapper, measure } from "./measure.js";
 import type { Crossing, Places } from "./places.js";
@@ -218,6 +220,14 @@ export class Workload {
     holding.segments.add(segment);
   }
 
+  /** Blocks with the same forward products share most of their code, as a model's first layer does with the rest. */
+  private codeKeyOf({ members, structure }: Block): string {
+    const products = members
+      .filter((node) => isProduct(node) && !node.origin.pass)
+      .map(({ op, inputs }) => [op, inputs.map((id) => this.places.body.types[id])]);
+    return `code ${products.length ? hashOf(products) : structure}`;
+  }
+
   private addBlock(block: Block, cost: BlockCost): void {
     const { places, options, graph } = this;
     const [total, count] = [sum(cost.cycles), block.members.length];
@@ -252,14 +262,12 @@ export class Workload {
     const workingBytes = Math.max(0, Math.min(peakBytes - mostSavedBytes, 2 * mostSavedBytes));
     const codeBytes = CODE_SHARES.function * cost.codeBytes + CODE_SHARES.ownCodelets * cost.commonBytes;
     const commonBytes = (1 - CODE_SHARES.ownCodelets) * cost.commonBytes;
-    for (const segment of segments)
-      this.hold(block.structure, segment, {
-        codeBytes,
-        commonBytes,
-        ...(cost.productCycles ? { peakBytes } : { plainPeakBytes: peakBytes }),
-        mostSavedBytes,
-        workingBytes,
-      });
+    const peak = cost.productCycles ? { peakBytes } : { plainPeakBytes: peakBytes };
+    const codeKey = this.codeKeyOf(block);
+    for (const segment of segments) {
+      this.hold(block.structure, segment, { ...peak, mostSavedBytes, workingBytes });
+      this.hold(codeKey, segment, { codeBytes, commonBytes });
+    }
     for (const { source, reader } of block.reads) {
       const key = isOp(source, "state") ? source.op.key : undefined;
       const bytes = cost.storedShare * this.bytesOf(source);
