@@ -68,7 +68,9 @@ const DIMENSIONS: { [K in OpKind]: Rule<K> } = {
   broadcast: separable,
   dot: separable,
   conv: separable,
-  accumulate: elementwise,
+  // Its second operand, if it has one, is the key for stochastic rounding.
+  accumulate: (_, shapes, result) =>
+    result.map((_, axis) => ({ inputs: shapes.map((_, slot) => (slot ? undefined : axis)), output: axis })),
   iota: elementwise,
   concat: elementwise,
   slice: ({ start, step }) =>

@@ -1,4 +1,18 @@
-import { array, compile, estimate, f32, grad, hostCall, i32, nn, replicaIndex, trace } from "tilewright";
+import {
+  array,
+  compile,
+  estimate,
+  f16,
+  f32,
+  grad,
+  hostCall,
+  i32,
+  nn,
+  optim,
+  replicaIndex,
+  trace,
+  trainingGraph,
+} from "tilewright";
 import { describe, expect, test } from "vitest";
 import { product, sum } from "../../../ir/base/shape.js";
 import { tiledOf } from "../../../runtime/program.js";
@@ -60,6 +74,16 @@ describe("tensorParallel", () => {
       expectAllClose(await runAndClose(fast(two), inputs), await runAndClose(fast(one), inputs), 2e-3);
     },
   );
+
+  test("gradients that are summed in f16 under stochastic rounding stay cut", async () => {
+    const model = new nn.Sequential(new nn.Linear(8, 32), new nn.Linear(32, 8)).half();
+    const graph = trainingGraph(model, { x: f16(4, 8) }, ({ x }) => ({ loss: model.forward(x).sum() }), {
+      optimizer: optim.sgd({ lr: 0.1, masterWeights: false, accumType: "f16" }),
+    });
+    const options = { stochasticRounding: true, randomBits: "chip", gradientAccumulation: 2 } as const;
+    const { ops } = estimate(await compile(graph, { ...options, tiles: 2, tensorParallel: 2 }));
+    expect(ops.map(({ kind }) => kind)).not.toContain("allGather");
+  });
 
   test("a tied table is cut by rows in a grain that suits a head in slices, and is never gathered", async () => {
     const table = new nn.Embedding(160, 4);
