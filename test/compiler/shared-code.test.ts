@@ -1,5 +1,9 @@
 import { expect, test } from "vitest";
+import { decide } from "../../compiler/compile.js";
 import { estimate } from "../../compiler/cost/estimate.js";
+import { shareCode } from "../../compiler/fit/outline.js";
+import { streamed } from "../../compiler/fit/streaming.js";
+import { jobFor } from "../../compiler/job.js";
 import { verify } from "../../ir/program/verify.js";
 import { allSteps } from "../../ir/program/walk.js";
 import { REPEATED } from "./shared-cases.js";
@@ -27,7 +31,13 @@ test("every op is charged its own work when functions call functions", async () 
 
 test("a transfer inside a shared function has a row in every layer that calls it", async () => {
   const { graph, options } = REPEATED["recomputed blocks"]();
-  const [, shared] = await inlineAndShared(graph, { ...options, offChip: { activations: true } });
+  const job = jobFor(graph, options);
+  const { mapped } = await decide(job, async () => undefined);
+  const offChip = { ...job.options.offChip, activations: true };
+  const shared = streamed({
+    ...shareCode(mapped, [Infinity], job.memo),
+    options: { ...job.options, offChip },
+  });
   const transfers = allSteps(shared).flatMap((call) =>
     call.kind === "call" && call.chargedTo
       ? shared.functions[call.callee].flatMap((step) =>

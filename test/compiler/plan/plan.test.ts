@@ -56,7 +56,7 @@ test("a model that asks for its replica keeps its replicas", async () => {
 });
 
 test("more are compiled while the best so far is much slower than its forecast", async () => {
-  const graph = tower(2, 8)({ dims: {} });
+  const graph = tower(8, 8)({ dims: {} });
   const compiled = [];
   // The first five stand for choices that fit only in many slices.
   const confirm = async (_, options) => {
@@ -68,7 +68,7 @@ test("more are compiled while the best so far is much slower than its forecast",
   const request = {
     graphFor: async () => graph,
     confirm,
-    goal: "throughput",
+    goal: "latency",
     given,
     dims: {},
     vary: [],
