@@ -115,7 +115,8 @@ function withTaps(mapper: Mapper, op: OpOf<"conv">, x: Value, w: Value, request:
       ...positions.map((size, i) => ({ size, taps: taps[i], border: borderOf(x, 3 + i) })),
     ],
     grained: 0,
-    mayBeCompact: !mapper.limits.tight,
+    // Its short runs can double the exchange code of a large batch.
+    mayBeCompact: !!mapper.limits.spare,
   };
   const result = mapProduct(mapper, {
     roles: { batch: one(groups), m, k: one(channels), n: one(outChannels) },
