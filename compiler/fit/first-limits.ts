@@ -1,6 +1,7 @@
 // The limits that the search starts from. Most graphs get loose ones. A graph that will plainly be short
 // of memory starts where the search would have led it, which saves mapping it once or twice.
-import { isProduct } from "../../ir/graph/products.js";
+import { sum } from "../../ir/base/shape.js";
+import { isProduct, macsOf } from "../../ir/graph/products.js";
 import type { ResolvedOptions } from "../../ir/program/options.js";
 import { targetNamed } from "../../ir/program/target.js";
 import type { Limits } from "../mapped/limits.js";
@@ -11,6 +12,8 @@ import { withSpareMemory } from "./spare-memory.js";
 
 /** Code and vertex state on a tile once layers share them, as measured on residual networks and transformers. */
 const OVERHEAD_BYTES = { fixed: 14_000, eachDistinctProduct: 3100, eachProduct: 220 } as const;
+/** With fewer multiply-adds than this, a product's blocks arrive in fewer runs, and its code shrinks with their sides. */
+const SMALL_PRODUCTS = { macs: 2 ** 27, leastShare: 0.35 } as const;
 /** A pipeline's stage also has the code of its stashes and links, and of its update apart from the other stages'. */
 const PIPELINED_OVERHEAD = 1.4;
 /** Memory is short if less than this share of a tile is left for the temporaries of products. */
@@ -21,13 +24,17 @@ const CROWDED_SHARE = { whenShort: 0.55, otherwise: 0.85 } as const;
 const CROWDED_GAP_SHARE = 0.03;
 
 function expectedOverhead({ bodies }: FusedGraph, ipu: number): number {
-  const products = [...bodies.keys()].flatMap(({ nodes, types }) =>
-    nodes
-      .filter((node) => isProduct(node) && (node.hints.ipu ?? 0) === ipu)
-      .map(({ op, inputs }) => hashOf([op, inputs.map((id) => types[id])])),
-  );
   const { fixed, eachDistinctProduct, eachProduct } = OVERHEAD_BYTES;
-  return fixed + eachDistinctProduct * new Set(products).size + eachProduct * products.length;
+  const distinct = new Map<number, number>();
+  let products = 0;
+  for (const body of bodies.keys())
+    for (const node of body.nodes.filter((each) => isProduct(each) && (each.hints.ipu ?? 0) === ipu)) {
+      const share = Math.sqrt(macsOf(node, body) / SMALL_PRODUCTS.macs);
+      const bytes = eachDistinctProduct * Math.min(1, Math.max(SMALL_PRODUCTS.leastShare, share));
+      distinct.set(hashOf([node.op, node.inputs.map((id) => body.types[id])]), bytes);
+      products++;
+    }
+  return fixed + sum([...distinct.values()]) + eachProduct * products;
 }
 
 export function firstLimits(fused: FusedGraph, options: ResolvedOptions, trials: boolean): Limits {
