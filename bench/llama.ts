@@ -13,7 +13,7 @@ export interface LlamaSize {
   readonly tied: boolean;
 }
 
-/** 1.24 billion parameters. https://huggingface.co/meta-llama/Llama-3.2-1B/blob/main/config.json */
+/** The sizes of Llama 3.2 1B, which has 1.24 billion parameters. */
 export const LLAMA_3_2_1B: LlamaSize = {
   vocabulary: 128_256,
   width: 2048,
@@ -22,17 +22,6 @@ export const LLAMA_3_2_1B: LlamaSize = {
   heads: 32,
   keyHeads: 8,
   tied: true,
-};
-
-/** 1.10 billion parameters. https://huggingface.co/TinyLlama/TinyLlama-1.1B-Chat-v1.0/blob/main/config.json */
-export const TINY_LLAMA: LlamaSize = {
-  vocabulary: 32_000,
-  width: 2048,
-  hidden: 5632,
-  layers: 22,
-  heads: 32,
-  keyHeads: 4,
-  tied: false,
 };
 
 function linear(inputs: number, outputs: number): nn.Linear {

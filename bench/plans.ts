@@ -20,7 +20,7 @@ import {
 import { withoutStages } from "../compiler/partition/placement.js";
 import { resnet50 } from "../examples/models/resnet.js";
 import { APPLICATIONS } from "./calibrate/applications.js";
-import { LLAMA_3_2_1B, Llama, type LlamaSize, TINY_LLAMA } from "./llama.js";
+import { LLAMA_3_2_1B, Llama, type LlamaSize } from "./llama.js";
 
 interface Case {
   model(sizes: { dims: { batch?: number } }): Graph;
@@ -67,7 +67,6 @@ const CASES: Record<string, () => Case> = {
   "bert-large": () => published("bow-pod16-bert-large-train-s128"),
   resnet50: resnet,
   "llama-3.2-1b": () => llama(LLAMA_3_2_1B),
-  tinyllama: () => llama(TINY_LLAMA),
 };
 
 async function samplesPerSecond(graph: Graph, options: CompileOptions): Promise<number> {
