@@ -34,10 +34,21 @@ function fixedOperandsIn(body: Body): number {
   return running.flatMap(({ inputs }) => inputs.filter((id) => arrays.has(id))).length;
 }
 
+/**
+ * One layer is compiled to learn what it costs, and in a model it would not have all the room to itself. A branch, such
+ * as an entry point, may seldom run, and each would keep copies of its own.
+ */
+function isStraightModel(bodies: readonly Body[]): boolean {
+  const matrices = bodies.flatMap(({ nodes, types }) =>
+    nodes.filter(({ op, outputs }) => op.kind === "state" && types[outputs[0]].shape.length > 1),
+  );
+  return matrices.length > 1 && !bodies.some(({ nodes }) => nodes.some(({ op }) => op.kind === "cond"));
+}
+
 /** `expected` is what the fullest tile should need without any of this: its tensors, and its code and vertex state. */
 export function withSpareMemory(
   limits: Limits,
-  { bodies, products }: FusedGraph,
+  { bodies }: FusedGraph,
   options: ResolvedOptions,
   expected: { readonly tensorBytes: number; readonly overheadBytes: number },
 ): Limits {
@@ -54,8 +65,7 @@ export function withSpareMemory(
     ...limits,
     spare: {
       bytes: spare,
-      // A lone product is compiled to learn what a layer costs, and in a model it would not have all the room to itself.
-      bytesPerMac: products.length < 2 ? 0 : ((1 - SMALL_OPERANDS.share) * spare) / Math.max(1, macs),
+      bytesPerMac: isStraightModel(all) ? ((1 - SMALL_OPERANDS.share) * spare) / Math.max(1, macs) : 0,
       bytesPerOperand: Math.min(small, SMALL_OPERANDS.mostBytes),
     },
     ...(expected.overheadBytes < CHEAP_CODE.share * interleavedStart && {

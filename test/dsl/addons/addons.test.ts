@@ -81,10 +81,9 @@ describe("on a whole GC200", () => {
         .map(({ cycles }) => cycles.total - cycles.hostIo);
       expect(3 * fast).toBeLessThan(slow);
       const constants = tiledOf(sparse).variables.filter(({ role }) => role === "constant");
-      const stored = constants.reduce((total, { blockSize, parts }) => total + blockSize * parts, 0);
+      const stored = constants.reduce((total, { blockSize, tiles }) => total + blockSize * tiles.length, 0);
       expect(stored).toBeGreaterThanOrEqual(4096 * 256);
-      // Padding adds some. The dense matrix would be 16 times as large.
-      expect(stored).toBeLessThan(1.5 * 4096 * 256);
+      expect(stored).toBeLessThan(1.1 * 4096 * 256);
     },
   );
 });
