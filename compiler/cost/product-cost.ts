@@ -3,7 +3,14 @@ import { bytesOf } from "../../ir/base/dtype.js";
 import { ceilDiv, roundUp } from "../../ir/base/shape.js";
 import { panelOf, type Target, WORKERS } from "../../ir/program/target.js";
 import { isCompact } from "../layout/cuts.js";
-import { type Axes, type Problem, type Role, sizeOf, type TensorIndex, tapsOf } from "../layout/product.js";
+import {
+  type Axes,
+  type Problem,
+  type Role,
+  sizeOf,
+  type TensorIndex,
+  tapCountOf,
+} from "../layout/product.js";
 import type { Cut } from "../layout/product-cuts.js";
 import { addRate, copyRate, fillRate, multiplyAddRate, sumRate } from "./element-cost.js";
 import { exchangeCycles, transferredCycles } from "./exchange-cost.js";
@@ -63,7 +70,7 @@ export interface Plan {
  */
 export function vectorCycles(problem: Problem, target: Target): number {
   const { tiles, input, operands } = problem;
-  const taps = tapsOf(problem);
+  const taps = tapCountOf(problem);
   const [m, k, n] = [sizeOf(problem, "m"), sizeOf(problem, "k") * taps, sizeOf(problem, "n")];
   if (Math.min(m, k, n) > 1) return Infinity;
   const results = sizeOf(problem, "batch", "m", "n");
@@ -81,7 +88,7 @@ export type Pricer = (batch: Cut, m: Cut, k: Cut, n: Cut, swapped: boolean, stay
 
 export function pricerFor(problem: Problem, target: Target): Pricer {
   const { input, partials, tiles, roles } = problem;
-  const taps = tapsOf(problem);
+  const taps = tapCountOf(problem);
   const slides = roles.m.axes.some((axis) => axis.taps);
   const [inBytes, outBytes] = [bytesOf(input), bytesOf(partials)];
   const results = sizeOf(problem, "batch", "m", "n");

@@ -150,6 +150,6 @@ export function streamOf({ axes, mayBeCompact }: Axes, extents: Shape): Stream {
 }
 
 /** The positions of a convolution's kernel; 1 for a matmul. */
-export function tapsOf({ roles }: Pick<Problem, "roles">): number {
+export function tapCountOf({ roles }: Pick<Problem, "roles">): number {
   return product(roles.m.axes.map((axis) => axis.taps?.size ?? 1));
 }

@@ -18,9 +18,10 @@ import {
   trace,
   trainingGraph,
 } from "../../index.js";
-import { range } from "../../ir/base/shape.js";
+import { range, sum } from "../../ir/base/shape.js";
 import { targetNamed } from "../../ir/program/target.js";
 import { verify } from "../../ir/program/verify.js";
+import { allSteps } from "../../ir/program/walk.js";
 import { seededRandom } from "../support/random-graph.js";
 import { inlineAndShared, runProgram } from "./support.js";
 
@@ -151,8 +152,17 @@ test("repeated layers can share their exchange code, and give the same bits", as
   expect(after.memory.fullestTile.bytes.exchangeCode).toBeLessThan(
     0.85 * before.memory.fullestTile.bytes.exchangeCode,
   );
-  // Each layer is still charged for its own exchanges.
-  for (const { name, kind, cycles } of before.ops)
+  // Each layer is still charged for its own exchanges. Inline, a few also carry a later op's tiny one.
+  const nameOf = (op) => plain.ops[op].name;
+  const carriers = allSteps(plain)
+    .filter(({ op, transfers }) => transfers?.some(({ to }) => nameOf(plain.variables[to].op) !== nameOf(op)))
+    .map(({ op }) => nameOf(op));
+  const compared = before.ops.filter(({ name }) => !carriers.includes(name));
+  expect(compared.length).toBeGreaterThan(20);
+  const cyclesOf = ({ ops }, at) =>
+    sum(ops.filter(({ name }) => name.startsWith(`${at}.`)).map(({ cycles }) => cycles));
+  for (const at of range(4)) expect(cyclesOf(after, at)).toBeGreaterThanOrEqual(cyclesOf(before, at));
+  for (const { name, kind, cycles } of compared)
     expect(after.ops.find((op) => op.name === name && op.kind === kind).cycles).toBeGreaterThanOrEqual(
       cycles,
     );

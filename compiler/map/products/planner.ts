@@ -6,7 +6,14 @@ import { product } from "../../../ir/base/shape.js";
 import { panelOf, type Target } from "../../../ir/program/target.js";
 import { type Plan, pricerFor } from "../../cost/product-cost.js";
 import { peakMacs } from "../../cost/vertex-cost.js";
-import { type Problem, ROLES, type Role, TENSORS, type TensorIndex, tapsOf } from "../../layout/product.js";
+import {
+  type Problem,
+  ROLES,
+  type Role,
+  TENSORS,
+  type TensorIndex,
+  tapCountOf,
+} from "../../layout/product.js";
 import { type Cut, cutOf, cutsOf, mostParts, worthwhile } from "../../layout/product-cuts.js";
 
 /** Of plans this close, the one on fewer tiles wins: it needs less code and vertex state. */
@@ -134,7 +141,7 @@ export function planProduct(problem: Problem, target: Target, name: string): Pla
     );
     return lists ? [{ swapped, lists, exact }] : [];
   });
-  const cyclesPerMac = tapsOf(problem) / peakMacs(target, problem.input, problem.partials);
+  const cyclesPerMac = tapCountOf(problem) / peakMacs(target, problem.input, problem.partials);
   // The streamed side has no grain, so swapping the operands may give a user's counts exactly.
   for (const { swapped, lists } of sides.filter(({ exact }) => exact || !sides.some((side) => side.exact))) {
     const [batches, ms, ks, ns] = lists;

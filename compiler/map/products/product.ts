@@ -118,8 +118,9 @@ function factsOf(mapper: Mapper, value: Value, grained: number, macs: number): O
   const view = value.placed?.view;
   const bytes = bytesOf(value.dtype);
   const even = Math.max(LEAST_BLOCK_BYTES, sizeBytes(value) / mapper.site.tileCount);
-  const held = view
-    ? Math.max(0, ...view.pieces.map(({ variable }) => mapper.variables[variable].blockSize * bytes))
+  // An operand that is one number all over has no blocks.
+  const held = view?.pieces.length
+    ? Math.max(...view.pieces.map(({ variable }) => mapper.variables[variable].blockSize * bytes))
     : even;
   // Layers can share code only if they have one plan, so small differences in their operands must not tip it.
   const blockBytes = mapper.limits.tight && (held < 2 * even || value.trained) ? even : held;

@@ -7,7 +7,7 @@ import { bytesOf } from "../../../ir/base/dtype.js";
 import type { Target } from "../../../ir/program/target.js";
 import { copyRate } from "../../cost/element-cost.js";
 import type { Plan } from "../../cost/product-cost.js";
-import { type OperandFacts, type Problem, type Role, sizeOf, tapsOf } from "../../layout/product.js";
+import { type OperandFacts, type Problem, type Role, sizeOf, tapCountOf } from "../../layout/product.js";
 import { cutsOf, worthwhile } from "../../layout/product-cuts.js";
 import { planProduct, plansInPlace, withinBudget } from "./planner.js";
 
@@ -61,7 +61,7 @@ export function planSharedCut(
   // The input's gradient of a strided convolution takes the weights apart by phase.
   const strided = roles.m.axes.some(({ taps }) => taps && taps.stride > 1);
   if (trained === undefined || problem.split || strided) return undefined;
-  const taps = tapsOf(problem);
+  const taps = tapCountOf(problem);
   // Transposing and updating the weights take time in proportion to a tile's block of them.
   const weightCycles =
     taps * (copyRate(target, input, input, false) + COPIES_IN_AN_UPDATE * copyRate(target, "f32", "f32"));

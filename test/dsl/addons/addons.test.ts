@@ -80,7 +80,9 @@ describe("on a whole GC200", () => {
         .map((program) => estimate(program))
         .map(({ cycles }) => cycles.total - cycles.hostIo);
       expect(3 * fast).toBeLessThan(slow);
-      const constants = tiledOf(sparse).variables.filter(({ role }) => role === "constant");
+      const constants = tiledOf(sparse).variables.filter(
+        ({ role, name }) => role === "constant" && name !== "padding",
+      );
       const stored = constants.reduce((total, { blockSize, tiles }) => total + blockSize * tiles.length, 0);
       expect(stored).toBeGreaterThanOrEqual(4096 * 256);
       expect(stored).toBeLessThan(1.1 * 4096 * 256);

@@ -74,7 +74,7 @@ function rescheduled(program, change) {
 }
 
 async function sharedExchanges() {
-  const model = new nn.Sequential(...range(4).flatMap(() => [new nn.Linear(256, 256), new nn.ReLU()]));
+  const model = new nn.Sequential(...range(8).flatMap(() => [new nn.Linear(256, 256), new nn.ReLU()]));
   const graph = trace({ x: f32(96, 256) }, ({ x }) => ({ y: model.forward(x) }));
   const [, shared] = await inlineAndShared(graph, { tiles: 128 });
   return rescheduled(await compile(graph, { tiles: 128 }), () => shared);
@@ -145,7 +145,7 @@ export const PROGRAMS = {
     3 * FEED_FORWARD_MACS,
   ],
   convolutions: [() => compile(convolutions(), { tiles: 24 }), 9 * 16 * (19 * 19 * (16 + 1) + 9 * 9 * 16)],
-  "shared exchanges": [sharedExchanges, 4 * 96 * 256 * 256],
+  "shared exchanges": [sharedExchanges, 8 * 96 * 256 * 256],
   "a shared loop": [sharedLoop, 0],
   "a misfit": [() => compile(feedForward({ tiles: [3], rows: 512 }), { tiles: 16 }), 8 * FEED_FORWARD_MACS],
 };
