@@ -32,9 +32,21 @@ interface Candidate {
   readonly deferred: Set<Node>;
   /** The temporaries that no op outside the chain reads, and which therefore shrink. */
   readonly inner: readonly Lifetime[];
+  /** The values that cross its ends, as they are stored. */
+  readonly crossing: readonly ValueId[];
+  /** The numbers of equal slices that it can be cut into, ascending. */
+  readonly counts: readonly number[];
+  /** Roughly the bytes that slicing adds to the work. */
+  readonly traffic: { readonly once: number; readonly eachTrip: number };
 }
 
 const gcd = (a: number, b: number): number => (b ? gcd(b, a % b) : a);
+
+/** The fewest equal slices that save `excess` of the `held` bytes or, if none do, enough to save most of them. */
+function tripsFor({ counts }: Candidate, held: number, excess: number): number {
+  const enough = held > excess ? held / (held - excess) : 8;
+  return counts.find((count) => count >= Math.max(2, enough)) ?? counts[counts.length - 1];
+}
 
 class ChainFinder {
   private readonly body: Body;
@@ -76,14 +88,15 @@ class ChainFinder {
         const found = this.candidates.get(key);
         const held = sum(found?.inner.filter(isLive).map(({ bytes }) => bytes) ?? []);
         const added = found ? this.addedBytes(found, isLive) : 0;
-        const trips = found?.inner.includes(seed) ? this.tripsFor(found, held, excess + added) : 1;
+        const trips = found?.inner.includes(seed) ? tripsFor(found, held, excess + added) : 1;
         const relief = Math.min(excess, held - held / trips - added);
-        return found && trips > 1 ? [{ ...found, trips, relief, traffic: this.trafficOf(found, trips) }] : [];
+        if (!found || trips === 1) return [];
+        return [{ ...found, trips, relief, addedWork: found.traffic.once + trips * found.traffic.eachTrip }];
       });
       const most = Math.max(...options.map(({ relief }) => relief));
       const [best] = options
         .filter(({ relief }) => relief > 0.9 * most)
-        .sort((a, b) => a.traffic - b.traffic);
+        .sort((a, b) => a.addedWork - b.addedWork);
       // Slicing what is small beside the peak would cost cycles, and mend nothing.
       if (!best || best.relief < Math.min(excess, this.bytesAt[peak] / 16)) continue;
       const span = [...best.members.keys()].map((node) => this.positions.get(node) as number);
@@ -176,11 +189,11 @@ class ChainFinder {
     const inner = this.fused.lifetimes.filter(
       ({ id }) => sliced.has(id) && members.has(this.producers[id]) && staysInside(id),
     );
-    return { members, deferred, inner };
+    const [crossing, counts, traffic] = [this.crossingOf(members), this.countsOf(members), this.trafficOf(members)];
+    return { members, deferred, inner, crossing, counts, traffic };
   }
 
-  /** What crosses a loop's ends is stored, and lives all through it. These are the bytes of that which were not live before. */
-  private addedBytes({ members }: Candidate, isLive: (life: Lifetime) => boolean): number {
+  private crossingOf(members: Candidate["members"]): ValueId[] {
     const stored = (id: ValueId): ValueId => {
       const node = this.producers[id];
       return node && isView(node.op) ? stored(node.inputs[0]) : id;
@@ -189,8 +202,13 @@ class ChainFinder {
       ...inputs.filter((id) => !members.has(this.producers[id])),
       ...outputs.filter((id) => this.consumers[id].some((user) => !members.has(user))),
     ]);
+    return [...new Set(crossing.map(stored))];
+  }
+
+  /** What crosses a loop's ends is stored, and lives all through it. These are the bytes of that which were not live before. */
+  private addedBytes({ crossing }: Candidate, isLive: (life: Lifetime) => boolean): number {
     return sum(
-      [...new Set(crossing.map(stored))].map((id) => {
+      crossing.map((id) => {
         const life = this.lifetimeOf.get(id);
         if (life) return isLive(life) ? 0 : life.bytes;
         // A value inside a fused unit took no memory.
@@ -201,30 +219,29 @@ class ChainFinder {
     );
   }
 
-  /** The fewest equal slices that save `excess` of the `held` bytes or, if none do, enough to save most of them. */
-  private tripsFor({ members }: Candidate, held: number, excess: number): number {
+  private countsOf(members: Candidate["members"]): number[] {
     const { types } = this.body;
     const sizes = [...members].flatMap(([{ inputs, outputs }, way]) => [
       ...inputs.flatMap((id, i) => types[id].shape[way.inputs[i] as number] ?? []),
       ...(typeof way.output === "number" ? [types[outputs[0]].shape[way.output]] : []),
     ]);
-    const common = sizes.reduce(gcd);
-    const counts = range(Math.min(common, MOST_TRIPS), 1).filter((count) => common % count === 0);
-    const enough = held > excess ? held / (held - excess) : 8;
-    return counts.find((count) => count >= Math.max(2, enough)) ?? counts[counts.length - 1];
+    const common = sizes.reduce(gcd, 0) || 1;
+    return range(Math.min(common, MOST_TRIPS), 1).filter((count) => common % count === 0);
   }
 
-  /** Roughly the bytes that slicing adds to the work: stacks are copied, and what is not sliced is read, or summed, on every trip. */
-  private trafficOf({ members }: Candidate, trips: number): number {
+  /** Stacks are copied once, and what is not sliced is read, or summed, on every trip. */
+  private trafficOf(members: Candidate["members"]): Candidate["traffic"] {
     const bytesOf = (id: ValueId): number => (this.generated.has(id) ? 0 : sizeBytes(this.body.types[id]));
-    return sum(
-      [...members].flatMap(([node, way]) => [
-        ...node.inputs.map((id, i) =>
-          members.has(this.producers[id]) ? 0 : bytesOf(id) * (way.inputs[i] === undefined ? trips : 2),
-        ),
-        typeof way.output === "number" ? 0 : 4 * trips * bytesOf(node.outputs[0]),
-      ]),
-    );
+    const traffic = { once: 0, eachTrip: 0 };
+    for (const [{ inputs, outputs }, way] of members) {
+      for (const [i, id] of inputs.entries()) {
+        if (members.has(this.producers[id])) continue;
+        if (way.inputs[i] === undefined) traffic.eachTrip += bytesOf(id);
+        else traffic.once += 2 * bytesOf(id);
+      }
+      if (typeof way.output !== "number") traffic.eachTrip += 4 * bytesOf(outputs[0]);
+    }
+    return traffic;
   }
 }
 
