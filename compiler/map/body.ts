@@ -31,7 +31,7 @@ const RESULT_BYTE_SHARE = 0.1;
 const UNEVEN_BLOCKS = 1.15;
 
 /** Of the room beyond `sure` of a tile, an op takes only this share when memory is short. */
-const MARGIN = { sure: 1 / 4, taken: 1 / 3 } as const;
+const MARGIN = { sure: 0.22, taken: 0.15 } as const;
 
 /** The room beside an op is only forecast, and a large op's cycles hardly depend on it. A margin saves mapping the graph again. */
 function withMargin(freeBytes: number, tileBytes: number): number {

@@ -189,7 +189,11 @@ class ChainFinder {
     const inner = this.fused.lifetimes.filter(
       ({ id }) => sliced.has(id) && members.has(this.producers[id]) && staysInside(id),
     );
-    const [crossing, counts, traffic] = [this.crossingOf(members), this.countsOf(members), this.trafficOf(members)];
+    const [crossing, counts, traffic] = [
+      this.crossingOf(members),
+      this.countsOf(members),
+      this.trafficOf(members),
+    ];
     return { members, deferred, inner, crossing, counts, traffic };
   }
 

@@ -74,8 +74,11 @@ function rescheduled(program, change) {
 }
 
 async function sharedExchanges() {
-  const model = new nn.Sequential(...range(8).flatMap(() => [new nn.Linear(256, 256), new nn.ReLU()]));
-  const graph = trace({ x: f32(96, 256) }, ({ x }) => ({ y: model.forward(x) }));
+  // Weights that are inputs have to be multicast in every run, which is code worth sharing.
+  const weights = Object.fromEntries(range(4).map((i) => [`w${i}`, f32(256, 256)]));
+  const graph = trace({ x: f32(96, 256), ...weights }, ({ x, ...ws }) => ({
+    y: Object.values(ws).reduce((h, w) => h.linear(w).relu(), x),
+  }));
   const [, shared] = await inlineAndShared(graph, { tiles: 128 });
   return rescheduled(await compile(graph, { tiles: 128 }), () => shared);
 }
@@ -145,7 +148,7 @@ export const PROGRAMS = {
     3 * FEED_FORWARD_MACS,
   ],
   convolutions: [() => compile(convolutions(), { tiles: 24 }), 9 * 16 * (19 * 19 * (16 + 1) + 9 * 9 * 16)],
-  "shared exchanges": [sharedExchanges, 8 * 96 * 256 * 256],
+  "shared exchanges": [sharedExchanges, 4 * 96 * 256 * 256],
   "a shared loop": [sharedLoop, 0],
   "a misfit": [() => compile(feedForward({ tiles: [3], rows: 512 }), { tiles: 16 }), 8 * FEED_FORWARD_MACS],
 };
