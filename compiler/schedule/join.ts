@@ -10,6 +10,8 @@ import type { Emitted } from "../emit/emit.js";
 const MOST_PASSED = 64;
 /** Moving a compute step makes its results live for longer. One whose results take more of a tile than this stays where it was mapped. */
 const MOST_MOVED_SHARE = 1 / 32;
+/** Nor does an exchange pass any other kind of step if it fills more of a tile than this: the mapped graph's bytes would be far too low. */
+const MOST_MOVED_EXCHANGE_SHARE = 1 / 16;
 /** An exchange of blocks this small is nearly all sync, and its results take no room to speak of. So it may join that of any earlier op. */
 const TINY_BYTES = 256;
 
@@ -42,9 +44,11 @@ function joinSequence(sequence: Sequence, program: Emitted): Step[] {
       slots.push(own);
       continue;
     }
-    const isLarge = (id: number): boolean =>
-      blockBytes(program.variables[id]) > MOST_MOVED_SHARE * program.target.tileBytes;
-    const reach = step.kind === "compute" && !sideBySide && writes.some(isLarge) ? 0 : MOST_PASSED;
+    const writesOver = (share: number): boolean =>
+      !sideBySide &&
+      writes.some((id) => blockBytes(program.variables[id]) > share * program.target.tileBytes);
+    const reach = step.kind === "compute" && writesOver(MOST_MOVED_SHARE) ? 0 : MOST_PASSED;
+    const isLargeExchange = step.kind === "exchange" && writesOver(MOST_MOVED_EXCHANGE_SHARE);
     const isTiny =
       step.kind === "exchange" && writes.every((id) => blockBytes(program.variables[id]) <= TINY_BYTES);
     let earliest = slots.length;
@@ -53,6 +57,7 @@ function joinSequence(sequence: Sequence, program: Emitted): Step[] {
       const slot = slots[earliest - 1];
       const other = slot.step;
       if ((slot.epoch !== epoch && !isTiny) || !isAction(other) || other.group !== step.group) break;
+      if (isLargeExchange && other.kind !== "exchange") break;
       if (
         reads.some((id) => slot.writes.has(id)) ||
         writes.some((id) => slot.writes.has(id) || slot.reads.has(id))
