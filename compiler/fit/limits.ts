@@ -27,6 +27,8 @@ const SECOND_CUT = 0.9;
 const LARGE_OP = { share: 1 / 3, cut: 2 / 3 } as const;
 /** The prices of code, in steps: while memory is plentiful, when it is short, and when code overflows its own region. */
 export const CODE_PRICES = [1, 4, 16].map((times) => times * CYCLES_PER_CODE_BYTE);
+/** The price rises until code is expected to fill no more than this share of its region. */
+const MOST_CROWDING = 0.97;
 /** Each step leaves about this share of the code. */
 const CODE_LEFT = 0.75;
 
@@ -74,7 +76,7 @@ export interface Attempt {
 function codeSteps({ needs }: Attempt, limits: Limits, target: Target): number {
   const crowding =
     Math.max(...needs.map(({ codeBytes }) => UNEVEN_CODE * codeBytes)) / target.interleavedStart;
-  if (crowding > 0.97) return Math.ceil(Math.log(crowding / 0.97) / -Math.log(CODE_LEFT));
+  if (crowding > MOST_CROWDING) return Math.ceil(Math.log(crowding / MOST_CROWDING) / -Math.log(CODE_LEFT));
   // Code that takes as much of a full tile as an op's temporaries do is worth more cycles too.
   const competes = needs.some(({ bytes, overheadBytes, peaks }) =>
     peaks.some(
