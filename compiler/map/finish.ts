@@ -28,6 +28,21 @@ function rolesOf(mapper: Mapper): (id: number) => Variable["role"] {
   };
 }
 
+/** By variable: the name of the weights that it is a copy of, made at load, so that reports can call it that. */
+function namesOfCopies({ entries, ports, variables, opTable }: Mapper): Map<number, string> {
+  const names = new Map<number, string>();
+  for (const op of entries.load) {
+    if (op.kind === "stream" && ports[op.port].role === "state")
+      names.set(op.variable, variables[op.variable].name);
+    const rearranges = op.kind === "compute" && opTable.list[op.op].kind === "rearrange";
+    if (op.kind !== "relayout" && !rearranges) continue;
+    const { reads, writes } = accessesOfOp(op, { ports });
+    const [name, ...others] = new Set(reads.flatMap((id) => names.get(id) ?? []));
+    if (name !== undefined && !others.length) for (const id of writes) names.set(id, name);
+  }
+  return names;
+}
+
 export function finish(
   mapper: Mapper,
   decisions: readonly Decision[],
@@ -46,7 +61,7 @@ export function finish(
     sequence.map((op) =>
       mapChildren<MappedOp>("op" in op ? { ...op, op: rows.get(op.op) as number } : op, renumber),
     );
-  const roleOf = rolesOf(mapper);
+  const [roleOf, copied] = [rolesOf(mapper), namesOfCopies(mapper)];
   const whole: MappedGraph = {
     target: mapper.target,
     options,
@@ -58,6 +73,7 @@ export function finish(
       ...variable,
       op: rows.get(variable.op) ?? 0,
       role: roleOf(id),
+      name: (!variable.holdsState && roleOf(id) === "state" && copied.get(id)) || variable.name,
     })),
     ports: mapper.ports,
     remoteBuffers: mapper.remoteBuffers,

@@ -9,7 +9,7 @@ import { describeStandIn, onStandIn } from "../support/stand-in.js";
 
 const TYPES = {
   halves: f16(24, 40),
-  floats: f32(24, 40),
+  floats: f32(96, 160),
   tall: f16(16, 512),
   wide: f16(512, 16),
   images: f16(2, 16, 12, 12),
