@@ -1,7 +1,7 @@
 // What saves a product's cycles: borders, copies of weights, and weights that stay in place.
 import { expect, test } from "vitest";
 import { compileGraph } from "../../compiler/compile.js";
-import { constant, grad, nn, trace } from "../../index.js";
+import { grad, nn, trace } from "../../index.js";
 import { product } from "../../ir/base/shape.js";
 import { allSteps } from "../../ir/program/walk.js";
 import { counting, paddedConvolution } from "./product-cases.js";
@@ -39,14 +39,17 @@ test("the gradients of a convolution over small images equal the reference", asy
 
 test("tiles keep their copies of fixed weights, unless little memory is available", async () => {
   const inputs = { x: counting(2, 16, 16, 16) };
-  const layer = (x, outputs) => x.conv2d(constant(counting(outputs, 16, 3, 3)), { padding: 1 });
-  const example = { inputs, graph: trace(inputs, ({ x }) => ({ y: layer(layer(x, 16), 32) })) };
+  const model = new nn.Sequential(
+    ...[16, 32].map((outputs) => new nn.Conv2d(16, outputs, 3, { padding: 1, bias: false })),
+  );
+  await model.loadStateDict({ "0.weight": counting(16, 16, 3, 3), "1.weight": counting(32, 16, 3, 3) });
+  const example = { inputs, graph: trace(inputs, ({ x }) => ({ y: model.forward(x) })) };
   const multicastInEachRun = async (options) => {
     const program = await compileGraph(example.graph, { tiles: 16, ...options });
     expect(await checkProgram(program, example, BOTH_MODES)).toBe(true);
     const { variables, entries } = program;
     const sources = entries.run.flatMap(({ transfers = [] }) => transfers.map(({ from }) => variables[from]));
-    return sources.some(({ role, name }) => role === "constant" && name !== "padding");
+    return sources.some(({ name }) => name.endsWith(".weight"));
   };
   expect(await multicastInEachRun({})).toBe(false);
   expect(await multicastInEachRun({ availableMemoryProportion: 0.01 })).toBe(true);

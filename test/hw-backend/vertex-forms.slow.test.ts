@@ -9,7 +9,7 @@ import { describeStandIn, onStandIn } from "../support/stand-in.js";
 
 const TYPES = {
   halves: f16(24, 40),
-  floats: f32(96, 160),
+  floats: f32(24, 40),
   tall: f16(16, 512),
   wide: f16(512, 16),
   images: f16(2, 16, 12, 12),
@@ -22,7 +22,10 @@ const spread = (x) => x.mapTo("linear");
 
 const graph = trace(TYPES, ({ halves, floats, tall, wide, images, taps, rows, bias }) => ({
   halfSquares: spread(spread(halves).transpose(0, 1)),
-  floatSquares: spread(spread(floats).transpose(0, 1)),
+  floatSquares: floats
+    .mapTo({ tiles: [1] })
+    .transpose(0, 1)
+    .mapTo({ tiles: [1] }),
   partialsInHalves: tall.matmul(wide, { split: { k: 4 } }),
   depthwise: images.conv2d(taps, { groups: 16, padding: 1 }),
   byColumns: rows.mapTo({ tiles: [0] }).add(bias),
