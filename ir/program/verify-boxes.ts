@@ -1,6 +1,7 @@
 // The verifier's checks on strided boxes.
 import { invariant } from "../base/errors.js";
 import type { Boxes, BoxShape } from "./program.js";
+import { reachOfBox } from "./walk.js";
 
 /** The parts on one side of some boxes. */
 export interface Extent {
@@ -36,10 +37,7 @@ export function checkBoxes(boxes: Boxes, extents: Record<Side, Extent>, unit: nu
   }
   for (const side of ["from", "to"] as const) {
     const { parts, blockSize } = extents[side];
-    const reach = boxes.shapes.map(({ loops, run }) => ({
-      low: loops.reduce((low, loop) => low + Math.min(0, (loop.count - 1) * loop[side]), 0),
-      high: loops.reduce((high, loop) => high + Math.max(0, (loop.count - 1) * loop[side]), run),
-    }));
+    const reach = boxes.shapes.map((shape) => reachOfBox(shape, side));
     const [partOf, offsetOf] = [boxes[`${side}Part`], boxes[`${side}Offset`]];
     const outside = boxes.shape.findIndex((shape, box) => {
       const [part, offset] = [partOf[box], offsetOf[box]];

@@ -156,6 +156,14 @@ export function deepAccesses(step: Step, program: Pick<Schedule, "ports" | "func
   return deepAccessesOf(step, program, (each) => accessesOf(each, program));
 }
 
+/** The elements between which a box lies on one side, counted from its offset. `high` is just past the last. */
+export function reachOfBox({ loops, run }: BoxShape, side: "from" | "to"): { low: number; high: number } {
+  return {
+    low: loops.reduce((low, loop) => low + Math.min(0, (loop.count - 1) * loop[side]), 0),
+    high: loops.reduce((high, loop) => high + Math.max(0, (loop.count - 1) * loop[side]), run),
+  };
+}
+
 export function elementsIn(shape: BoxShape): number {
   return shape.loops.reduce((count, loop) => count * loop.count, shape.run);
 }

@@ -3,7 +3,7 @@
 import { counting, type Groups, groupBy } from "../../ir/base/columns.js";
 import { bytesOf } from "../../ir/base/dtype.js";
 import type { Boxes, BoxShape, Schedule, Stream, Transfer } from "../../ir/program/program.js";
-import { elementsIn } from "../../ir/program/walk.js";
+import { elementsIn, reachOfBox } from "../../ir/program/walk.js";
 import { COPY, NARROWS, WIDENS, ZERO } from "../assembly/layout.js";
 import { type Job, Store } from "./jobs.js";
 import type { Records } from "./records.js";
@@ -294,13 +294,11 @@ export function transferJob({ from, to, boxes }: Transfer, context: Context): Jo
 
 /** The elements of a slice between which all the boxes lie. */
 function reachOf({ shapes, shape, fromOffset }: Boxes): [number, number] {
-  const extent = (pick: (a: number, b: number) => number): number[] =>
-    shapes.map(({ loops }) => loops.reduce((sum, loop) => sum + pick(0, (loop.count - 1) * loop.from), 0));
-  const [below, above] = [extent(Math.min), extent(Math.max)];
+  const reach = shapes.map((each) => reachOfBox(each, "from"));
   let [low, high] = [shape.length ? Infinity : 0, 0];
   for (let box = 0; box < shape.length; box++) {
-    low = Math.min(low, fromOffset[box] + below[shape[box]]);
-    high = Math.max(high, fromOffset[box] + above[shape[box]] + shapes[shape[box]].run);
+    low = Math.min(low, fromOffset[box] + reach[shape[box]].low);
+    high = Math.max(high, fromOffset[box] + reach[shape[box]].high);
   }
   return [low, high];
 }
